@@ -1,0 +1,91 @@
+"""How operations behave right now. The mode belongs to one thread or asyncio task."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from autodiff.core.primitive import Primitive
+    from autodiff.core.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Tracer(Protocol):
+    """What the core tells a recording (`jit`, `vmap`, `checkpoint`) while one is under way."""
+
+    def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
+        """Run one operation and note it."""
+
+    def constant(self, tensor: Tensor) -> None:
+        """`tensor` was just made from plain data."""
+
+    def branch(self, tensor: Tensor) -> None:
+        """Python is about to act on a truth value, an integer or a mask."""
+
+    def escape(self, tensor: Tensor, how: str) -> None:
+        """The value is leaving for code that the recording cannot follow."""
+
+    def load(self, owner: object, field: str) -> Tensor | None:
+        """Read state that outlives the call: an attribute that holds an array or None."""
+
+    def store(self, owner: object, field: str, value: Tensor | None) -> Any:
+        """Note a write to such state, and return what the attribute is to hold."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    grad: bool = True  # operations on tracking Tensors add to the graph
+    tracer: Tracer | None = None
+    wide: bool = False  # casts to a narrower float give float64, as a gradient check needs
+
+
+MODE = ContextVar("autodiff.mode", default=Mode())  # noqa: B039 (Mode is frozen)
+current_mode = MODE.get
+
+
+@functools.cache
+def _untraced(grad: bool, wide: bool) -> Mode:
+    return Mode(grad, None, wide)
+
+
+class using:
+    """Change some fields of the mode for the length of a `with` block."""
+
+    __slots__ = ("_changes", "_outer")
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+        self._outer: list[Mode] = []
+
+    def __enter__(self) -> None:
+        outer, change = current_mode(), self._changes.get
+        grad, tracer = change("grad", outer.grad), change("tracer", outer.tracer)
+        wide = change("wide", outer.wide)
+        self._outer.append(outer)
+        MODE.set(_untraced(grad, wide) if tracer is None else Mode(grad, tracer, wide))
+
+    def __exit__(self, *exception: object) -> None:
+        MODE.set(self._outer.pop())
+
+
+class no_grad(using):
+    """Stop tracking gradients, in a `with` block or in a decorated function."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__(grad=False)
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def untracked(*args: P.args, **kwargs: P.kwargs) -> R:
+            with using(grad=False):
+                return function(*args, **kwargs)
+
+        return untracked

@@ -1,0 +1,160 @@
+"""Primitives: the operations that know their own derivative. Everything else is composed of them."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.graph import Blank, Node, next_order
+from autodiff.core.mode import current_mode
+from autodiff.core.origin import current_scope
+from autodiff.core.tensor import Tensor, as_array
+
+Rule = Callable[..., Any]
+NO_PARAMS: dict[str, Any] = {}
+PRIMITIVES: dict[str, Primitive] = {}
+_WORTH_DROPPING = 4096  # elements; below this a value is kept even if no rule needs it
+
+
+class Kind(enum.Enum):
+    """How results depend on arguments. Batching, fusion and the careful sweep go by this."""
+
+    ELEMENTWISE = enum.auto()  # broadcasts; each result depends on its own elements
+    SELECT = enum.auto()  # elementwise, and discards some of them: where, maximum, relu
+    ROUTING = enum.auto()  # moves, copies, picks or adds elements: indexing, reshape, sum, max
+    REDUCTION = enum.auto()  # each result depends on a whole slice along the `axis` setting
+    MULTILINEAR = enum.auto()  # linear in each argument: matmul
+    OPAQUE = enum.auto()  # anything else
+
+
+class Primitive:
+    """A NumPy function with its derivative. Arrays go by position, settings by keyword.
+
+    `rules` has one entry per argument, `rule(g, out, *args, **settings)`, or None where no gradient
+    flows; an operation with no derivative has none. One that takes any number of arguments gives
+    `joint` instead, which returns a list. Rules use plain NumPy calls and never branch on values, so they
+    run on arrays and on Tensors alike. The sweep undoes broadcasting and promotion for them. For complex
+    values a rule multiplies by the derivative with no conjugate; the sweep conjugates at both ends.
+
+    `saves=False` promises that the rules read only the shapes and dtypes of the arguments. `core` gives,
+    for an operation on stacks of vectors or matrices, how many trailing axes of each argument it works on.
+    """
+
+    __slots__ = ("core", "differentiable", "forward", "joint", "kind", "name", "rules", "saves")
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        *rules: Rule | None,
+        kind: Kind,
+        joint: Rule | None = None,
+        saves: bool = True,
+        core: tuple[int, ...] | None = None,
+        register: bool = True,
+    ) -> None:
+        self.name = name
+        self.forward = forward
+        self.rules = rules
+        self.joint = joint
+        self.kind = kind
+        self.saves = saves
+        self.core = core
+        self.differentiable = joint is not None or any(rules)
+        if register:
+            PRIMITIVES[name] = self
+
+    def __call__(self, *args: Any, **params: Any) -> Any:
+        """A Tensor if any argument is one, and otherwise a plain array."""
+        for arg in args:
+            if isinstance(arg, Tensor):
+                return apply(self, args, params or NO_PARAMS)
+        return self.forward(*args, **params)
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+
+def apply(primitive: Primitive, args: Sequence[Any], params: dict[str, Any], traced: bool = True) -> Tensor:
+    """Run a primitive on Tensors, arrays and numbers, adding a node if a gradient is being tracked."""
+    mode = current_mode()
+    if mode.tracer is not None and traced:
+        return mode.tracer.apply(primitive, args, params)
+    values: list[Any] = []
+    parents: list[Node | None] = []
+    tracking = borrowed = False
+    for arg in args:
+        if isinstance(arg, Tensor):
+            values.append(arg._data)
+            parents.append(arg._node)
+            if arg._node is not None:
+                tracking = True
+        else:
+            if type(arg) not in NUMBERS:
+                arg, borrowed = as_array(arg), True
+            values.append(arg)
+            parents.append(None)
+    try:
+        out = primitive.forward(*values, **params) if params else primitive.forward(*values)
+    except ValueError as error:
+        raise shape_error(primitive, values, error) from None
+    result = _new(Tensor)
+    result._data = out
+    result._node = None
+    if tracking and mode.grad and primitive.differentiable and out.dtype.kind in "fc":
+        if None in primitive.rules:
+            parents = [parent if rule else None for parent, rule in zip(parents, primitive.rules)]
+            if not any(parents):
+                return result
+        if not primitive.saves:
+            values = [Blank(v) if type(v) is np.ndarray and v.size > _WORTH_DROPPING else v for v in values]
+        if borrowed:  # the caller may overwrite its array before the backward pass
+            for i, arg in enumerate(args):
+                if type(values[i]) is np.ndarray and not isinstance(arg, Tensor):
+                    values[i] = values[i].copy("K")
+        result._node = make_node(primitive, tuple(values), params, tuple(parents), out, 3)
+    return result
+
+
+def make_node(
+    primitive: Primitive,
+    args: tuple[Any, ...],
+    params: dict[str, Any],
+    parents: tuple[Node | None, ...],
+    out: Any,
+    depth: int,
+) -> Node:
+    """A new node, which remembers the line running `depth` frames up."""
+    node = Node()
+    node.primitive = primitive
+    node.args = args
+    node.params = params
+    node.parents = parents
+    node.out = out
+    node.order = next_order()
+    node.spent = False
+    node.scope = current_scope()
+    frame = _getframe(depth)
+    node.code = frame.f_code
+    node.offset = frame.f_lasti
+    return node
+
+
+def shape_error(primitive: Primitive, values: Sequence[Any], error: ValueError) -> ValueError:
+    """NumPy's complaint, with the operation and the shapes that it was given."""
+    if type(error) is not ValueError:  # such as LinAlgError, which callers catch by type
+        return error
+    scope = current_scope()
+    name = scope.name if scope is not None and scope.kind == "function" else primitive.name
+    layer = f" in layer {scope.name}" if scope is not None and scope.kind == "layer" else ""
+    shapes = " and ".join(str(np.shape(value)) for value in values[:8])
+    return ValueError(f"{name}{layer}: cannot work on shape{'s' * (len(values) > 1)} {shapes}: {error}")
+
+
+NUMBERS = frozenset({float, int, bool, complex})  # these take the dtype of the array that they meet
+_new = object.__new__
+_getframe = sys._getframe

@@ -1,0 +1,72 @@
+"""NumPy's view semantics, on arrays that are never written to.
+
+A write gives a Tensor a new array. So that a slice and its base still agree, a view remembers how it was
+taken. Writing to it writes to its base, and writing to a base takes its living views again. `assign()`
+is a rebinding, not a write: views of the old value keep it.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.graph import Leaf
+from autodiff.core.mode import current_mode, using
+from autodiff.core.origin import Scope
+from autodiff.core.tensor import Tensor, store, wrap
+
+
+class Base(NamedTuple):
+    tensor: Tensor
+    data: Any  # what the base held when the view was taken
+    take: Callable[..., Tensor]
+    args: tuple[Any, ...]
+
+    def view_of(self, tensor: Tensor) -> Tensor:
+        with Scope("view", "function"):
+            return self.take(tensor, *self.args)
+
+
+def link(view: Tensor, base: Tensor, take: Callable[..., Tensor], *args: Any) -> None:
+    """Note that `view` is `take(base, *args)`."""
+    view._base = (base, base._data, take, args)
+    if base._views is None:
+        base._views = {}
+    base._views[id(view)] = weakref.ref(view)  # ids are reused, so dead entries do not pile up
+
+
+def origin_of(view: Tensor) -> Base | None:
+    """How `view` was taken, unless its base was assigned since."""
+    if view._base is None or view._base[0]._data is not view._base[1]:
+        return None
+    return Base(*view._base)
+
+
+def base_of(view: Tensor) -> Base | None:
+    """The same, if NumPy would have shared memory too: a reshape may copy."""
+    base = origin_of(view)
+    if base is None:
+        return None
+    with using(grad=False, tracer=None):
+        shared = np.may_share_memory(base.view_of(wrap(base.data))._data, base.data)
+    return base if shared else None
+
+
+def rebind(tensor: Tensor, new: Tensor) -> None:
+    """Make `tensor` hold `new`, and bring the views of it up to date."""
+    living = [view for ref in (tensor._views or {}).values() if (view := ref()) is not None]
+    views = [(view, base) for view in living if (base := base_of(view)) and base.tensor is tensor]
+    if type(tensor._node) is Leaf:
+        store(tensor._assignment(new))
+    else:
+        store([(tensor, "_data", new)])
+        tensor._node = new._node
+    tensor._views = tensor._logit = None
+    tensor._written = True
+    for view, base in views:
+        with using(grad=current_mode().grad or view.requires_grad):
+            rebind(view, base.view_of(tensor))
+        link(view, tensor, base.take, *base.args)

@@ -1,0 +1,59 @@
+"""Nested lists, tuples and dicts, taken apart into their leaves and put back together."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+# None for a leaf; otherwise the container's type, its keys if it is a dict, and its children's structures.
+Structure = tuple[type, tuple[Any, ...] | None, tuple["Structure", ...]] | None
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    """The leaves of `tree`, and its structure, which is hashable. None is a container with nothing in it."""
+    leaves: list[Any] = []
+    return leaves, _visit(tree, leaves)
+
+
+def _visit(tree: Any, leaves: list[Any]) -> Structure:
+    kind = type(tree)
+    if kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
+        return kind, None, tuple([_visit(child, leaves) for child in tree])
+    if kind is dict or kind is OrderedDict:
+        return kind, tuple(tree), tuple([_visit(child, leaves) for child in tree.values()])
+    if tree is None:
+        return kind, None, ()
+    leaves.append(tree)
+    return None
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    """The inverse of `flatten`."""
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    values = [_build(child, leaves) for child in children]
+    if keys is not None:
+        return kind(zip(keys, values))
+    return kind(values) if kind is list or kind is tuple else kind(*values)
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`tree`, with `function` applied to each leaf."""
+    leaves, structure = flatten(tree)
+    return unflatten(structure, map(function, leaves))
+
+
+def paths(structure: Structure, prefix: str = "") -> Iterator[str]:
+    """How to reach each leaf, such as `[0]['w']`."""
+    if structure is None:
+        yield prefix
+    else:
+        _, keys, children = structure
+        for key, child in zip(keys or range(len(children)), children):
+            yield from paths(child, f"{prefix}[{key!r}]")
