@@ -1,0 +1,1 @@
+"""A recording of operations as data, shared by `jit`, `vmap` and `checkpoint`."""
