@@ -1,0 +1,82 @@
+"""Reverse-mode automatic differentiation for plain NumPy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from autodiff import dispatch, operators, ops, random, state
+from autodiff.core.backward import GradientWarning
+from autodiff.core.mode import no_grad
+from autodiff.core.origin import Scope
+from autodiff.core.tensor import Tensor, variable
+from autodiff.custom import primitive
+from autodiff.ops.creation import ones, tensor, zeros
+from autodiff.ops.registry import operation
+from autodiff.ops.registry import top_level as _top_level
+from autodiff.random import seed
+
+operators.install()
+dispatch.install()
+
+abs = _top_level("absolute")
+add = _top_level("add")
+concatenate = _top_level("concatenate")
+cos = _top_level("cos")
+div = _top_level("divide")
+exp = _top_level("exp")
+log = _top_level("log")
+log_softmax = _top_level("log_softmax")
+logit = _top_level("logit")
+logsumexp = _top_level("logsumexp")
+matmul = _top_level("matmul")
+max = _top_level("max")
+maximum = _top_level("maximum")
+mean = _top_level("mean")
+min = _top_level("min")
+minimum = _top_level("minimum")
+mul = _top_level("multiply")
+pow = _top_level("power")
+relu = _top_level("relu")
+reshape = _top_level("reshape")
+sigmoid = _top_level("sigmoid")
+sin = _top_level("sin")
+softmax = _top_level("softmax")
+softplus = _top_level("softplus")
+sqrt = _top_level("sqrt")
+square = _top_level("square")
+stack = _top_level("stack")
+sub = _top_level("subtract")
+sum = _top_level("sum")
+tanh = _top_level("tanh")
+transpose = _top_level("transpose")
+where = _top_level("where")
+
+if TYPE_CHECKING:
+    from autodiff.drawing import draw
+    from autodiff.jitting import CompileError, CompileWarning, jit
+    from autodiff.testing import GradientError, InconclusiveError, gradcheck
+    from autodiff.transforms import checkpoint, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap
+
+_ON_FIRST_USE = {
+    "drawing": ("draw",),
+    "jitting": ("jit", "CompileError", "CompileWarning"),
+    "testing": ("gradcheck", "GradientError", "InconclusiveError"),
+    "transforms": (
+        "grad",
+        "value_and_grad",
+        "jacobian",
+        "hessian",
+        "vjp",
+        "jvp",
+        "hvp",
+        "vmap",
+        "checkpoint",
+    ),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for package, names in _ON_FIRST_USE.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"autodiff.{package}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'autodiff' has no attribute {name!r}")

@@ -1,0 +1,118 @@
+"""Binds a Tensor's operators and methods to the operations."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.backward import backward
+from autodiff.core.interface import Methods
+from autodiff.core.mode import current_mode
+from autodiff.core.primitive import NO_PARAMS, PRIMITIVES, Primitive, apply, make_node, shape_error
+from autodiff.core.tensor import Tensor
+from autodiff.ops.assignment import in_place, setitem
+from autodiff.ops.indexing import getitem
+from autodiff.ops.matmul import matrix_product
+from autodiff.ops.registry import OPERATIONS, operand
+
+Method = Callable[..., Any]
+
+_ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
+_STEPPED = {
+    "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or",
+    "xor": "bitwise_xor", "lshift": "left_shift", "rshift": "right_shift",
+}  # fmt: skip
+_COMPARISONS = {
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal",
+    "eq": "equal", "ne": "not_equal",
+}  # fmt: skip
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+SHORT_NAMES = {
+    "sub": "subtract", "mul": "multiply", "div": "divide", "pow": "power", "abs": "absolute",
+    "conj": "conjugate",
+}  # fmt: skip
+
+
+def _binary(primitive: Primitive, reflected: bool = False) -> Method:
+    def method(self: Tensor, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        if type(other) is list or type(other) is tuple:
+            other = operand(other)
+        return apply(primitive, (other, self) if reflected else (self, other), NO_PARAMS)
+
+    return method
+
+
+def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) -> Method:
+    """`_binary` with a short cut for the commonest case, which decides the speed of scalar graphs.
+
+    Python's operator on NumPy scalars is ten times as fast as the ufunc.
+    """
+    general = _binary(primitive, reflected)
+    new, ndarray = object.__new__, np.ndarray
+
+    def method(self: Tensor, other: Any) -> Any:
+        mode, kind = current_mode(), type(other)
+        if kind is Tensor:
+            b, q = other._data, other._node
+        elif kind is float or kind is int:
+            b, q = other, None
+        elif kind is ndarray:
+            return apply(primitive, (other, self) if reflected else (self, other), NO_PARAMS)
+        else:
+            return general(self, other)
+        if mode.tracer is not None:
+            return general(self, other)
+        a, p = self._data, self._node
+        if reflected:
+            a, b, p, q = b, a, q, p
+        try:
+            out = compute(a, b)
+        except ValueError as error:
+            raise shape_error(primitive, (a, b), error) from None
+        result = new(Tensor)
+        result._data = out
+        tracking = (p is not None or q is not None) and mode.grad
+        result._node = make_node(primitive, (a, b), NO_PARAMS, (p, q), out, 2) if tracking else None
+        return result
+
+    return method
+
+
+def _matmul(a: Any, b: Any) -> Tensor:
+    if getattr(a, "ndim", 0) == 2 == getattr(b, "ndim", 0):
+        return apply(matrix_product, (a, b), NO_PARAMS)
+    return OPERATIONS["matmul"](a, b)
+
+
+def install() -> None:
+    """Give Tensor everything that `interface` names."""
+    methods: dict[str, Any] = {"__getitem__": getitem, "__setitem__": setitem, "backward": backward}
+    for symbol, name in _ARITHMETIC.items():
+        compute = getattr(operator, symbol)
+        methods[f"__{symbol}__"] = _arithmetic(PRIMITIVES[name], compute)
+        methods[f"__r{symbol}__"] = _arithmetic(PRIMITIVES[name], compute, reflected=True)
+    for symbol, name in (_STEPPED | _COMPARISONS).items():
+        methods[f"__{symbol}__"] = _binary(PRIMITIVES[name])
+    for symbol, name in _STEPPED.items():
+        methods[f"__r{symbol}__"] = _binary(PRIMITIVES[name], reflected=True)
+    methods |= {"__matmul__": _matmul, "__rmatmul__": lambda self, other: _matmul(other, self)}
+    for symbol in (*_ARITHMETIC, *_STEPPED, "matmul"):
+        methods[f"__i{symbol}__"] = in_place(methods[f"__{symbol}__"])
+    for symbol, name in _UNARY.items():
+        methods[f"__{symbol}__"] = OPERATIONS[name]
+    for attribute, name in {
+        "T": "transpose",
+        "mT": "matrix_transpose",
+        "real": "real",
+        "imag": "imag",
+    }.items():
+        methods[attribute] = property(OPERATIONS[name])
+    for name in Methods.__annotations__:
+        methods[name] = OPERATIONS[SHORT_NAMES.get(name, name)]
+    for name, method in methods.items():
+        setattr(Tensor, name, method)

@@ -1,0 +1,135 @@
+"""The functions of neural networks and log-probabilities that NumPy lacks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.mode import current_mode
+from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, apply
+from autodiff.core.tensor import Tensor
+from autodiff.core.views import origin_of
+from autodiff.ops.conversion import astype, detach
+from autodiff.ops.reduction import Axes, as_axes, largest, summed
+from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand
+from autodiff.ops.shape import squeeze
+
+
+def _relu(x: Any) -> Any:
+    """max(x, 0), with slope 0 at 0."""
+    return np.maximum(x, 0)
+
+
+def _sigmoid(x: Any) -> Any:
+    return np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-np.abs(x + 0.0)))
+
+
+def _softplus(x: Any) -> Any:
+    """log(1 + exp(x)), without overflow."""
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x + 0.0)))
+
+
+relu = elementwise(_relu, lambda g, out, x: g * (out != 0), kind=Kind.SELECT, saves=False)
+# sigmoid(-x), not 1 - out, which rounds to 0 far to the right
+logistic: Primitive = elementwise(_sigmoid, lambda g, out, x: g * (out * logistic(-x)))
+softplus = elementwise(_softplus, lambda g, out, x: g * logistic(x))
+
+
+def sigmoid(x: Any) -> Tensor:
+    """1 / (1 + exp(-x)), without overflow. `logit` of the result is x itself."""
+    x = x if isinstance(x, Tensor) else Tensor(x)
+    out = apply(logistic, (x,), NO_PARAMS)
+    out._logit = alias(x)
+    return out
+
+
+sigmoid.primitive = logistic  # type: ignore[attr-defined]
+OPERATIONS["sigmoid"] = sigmoid
+
+
+def _before_sigmoid(p: Tensor) -> Tensor | None:
+    base = origin_of(p)
+    if p._logit is not None or base is None:
+        return p._logit
+    whole = _before_sigmoid(base.tensor)
+    return None if whole is None else base.view_of(whole)
+
+
+@implements()
+def logit(p: Any) -> Any:
+    """log(p / (1 - p)). If `p` came from `sigmoid`, this is what went in, even where `p` has saturated."""
+    x = _before_sigmoid(p) if isinstance(p, Tensor) else None
+    if x is None or x.requires_grad != p.requires_grad:
+        with np.errstate(divide="ignore"):
+            return np.log(p) - np.log1p(-p)
+    return astype(alias(x) if current_mode().grad else detach(x), p.dtype)
+
+
+def _shifted(x: Any, axis: Axes) -> tuple[Any, Any]:
+    """x less its largest finite value, so that exp cannot overflow, and that value."""
+    x = x if x.dtype.kind in "fc" else x.astype(np.float64)
+    if x.size == 0:
+        return x, 0.0
+    peak = largest(x, axis=axis, keepdims=True)
+    peak = np.where(np.isfinite(peak), peak, 0)
+    return x - peak, peak
+
+
+# The forward functions below are written in calls that Tensors have too, so the compiler can open them up.
+
+
+def _logsumexp(x: Any, axis: Axes) -> Any:
+    shifted, peak = _shifted(x, axis)
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.log(summed(np.exp(shifted), axis=axis, keepdims=True)) + peak
+
+
+def _softmax(x: Any, axis: Axes) -> Any:
+    weights = np.exp(_shifted(x, axis)[0])
+    return weights / summed(weights, axis=axis, keepdims=True)
+
+
+def _log_softmax(x: Any, axis: Axes) -> Any:
+    shifted = _shifted(x, axis)[0]
+    return shifted - np.log(summed(np.exp(shifted), axis=axis, keepdims=True))
+
+
+normalised = Primitive(
+    "softmax",
+    _softmax,
+    lambda g, out, x, axis: out * (g - summed(g * out, axis=axis, keepdims=True)),
+    kind=Kind.REDUCTION,
+    saves=False,
+)
+log_normalised = Primitive(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x, axis: g - np.exp(out) * summed(g, axis=axis, keepdims=True),
+    kind=Kind.REDUCTION,
+    saves=False,
+)
+log_total = Primitive(
+    "logsumexp", _logsumexp, lambda g, out, x, axis: g * normalised(x, axis=axis), kind=Kind.REDUCTION
+)
+
+
+@implements()
+def softmax(x: Any, axis: Any = -1) -> Any:
+    """exp(x), scaled to sum to 1 along `axis`."""
+    return normalised(x, axis=as_axes(axis, x.ndim))
+
+
+@implements()
+def log_softmax(x: Any, axis: Any = -1) -> Any:
+    """The logarithm of `softmax`, accurate where that underflows."""
+    return log_normalised(x, axis=as_axes(axis, x.ndim))
+
+
+@implements()
+def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """log(sum(exp(x))) over `axis`, or over everything, without overflow."""
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    total = log_total(x, axis=axes)
+    return total if keepdims else squeeze(total, axes)

@@ -1,0 +1,38 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.primitive import Kind, Primitive
+from autodiff.ops.registry import implements, operand
+from autodiff.ops.shape import reshape
+
+# Both arguments have two axes or more.
+matrix_product = Primitive(
+    "matmul",
+    lambda a, b: a * b if a.shape[-1] == 1 == b.shape[-2] else np.matmul(a, b),  # BLAS is slow at K = 1
+    lambda g, out, a, b: g @ b.mT,
+    lambda g, out, a, b: a.mT @ g,
+    kind=Kind.MULTILINEAR,
+    core=(2, 2),
+)
+
+
+@implements(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any) -> Any:
+    """The matrix product `x1 @ x2`."""
+    a, b = operand(x1), operand(x2)
+    if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
+        raise ValueError(f"matmul: cannot multiply shapes {a.shape} and {b.shape}.")
+    inner = a.shape[-1]
+    if b.ndim <= 2:  # one product of all the rows, so that b's gradient is one product too
+        rows = reshape(a, (math.prod(a.shape[:-1]), inner))
+        product = matrix_product(rows, b if b.ndim == 2 else reshape(b, (inner, 1)))
+        return reshape(product, a.shape[:-1] + b.shape[1:])
+    if a.ndim == 1:
+        return reshape(matrix_product(reshape(a, (1, inner)), b), b.shape[:-2] + b.shape[-1:])
+    return matrix_product(a, b)

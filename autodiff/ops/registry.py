@@ -1,0 +1,169 @@
+"""The table of public operations, and the decorators that fill it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.origin import SCOPE, Scope, current_scope
+from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, Rule, apply
+from autodiff.core.tensor import Tensor, wrap
+from autodiff.core.views import link
+
+Function = Callable[..., Any]
+OPERATIONS: dict[str, Function] = {}  # by name: "sum", "linalg.solve", "relu"
+NUMPY: dict[Any, Function] = {}  # by the NumPy function or ufunc that each stands in for
+UFUNC_METHODS: dict[tuple[np.ufunc, str], Function] = {}  # (np.add, "reduce")
+
+_OUR_SPELLING = {"dim": "axis", "dims": "axes", "keepdim": "keepdims"}
+
+
+class Unsupported(TypeError):
+    """A NumPy function, or a way of calling one, that has no derivative here."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}. ad.primitive gives any function a derivative; t.numpy() leaves it behind."
+
+
+def name_of(function: Any) -> str:
+    """`linalg.solve` for `np.linalg.solve`."""
+    module = getattr(function, "__module__", None) or ""
+    return f"{module.removeprefix('numpy.')}.{function.__name__}" if "numpy." in module else function.__name__
+
+
+def elementwise(
+    function: Any, *rules: Rule | None, kind: Kind = Kind.ELEMENTWISE, saves: bool = True
+) -> Primitive:
+    """Declare a ufunc, or a function of ours that acts like one, as a primitive and a public operation."""
+    primitive = Primitive(function.__name__.lstrip("_"), function, *rules, kind=kind, saves=saves)
+    count = function.nin if isinstance(function, np.ufunc) else function.__code__.co_argcount
+
+    def public(*args: Any) -> Tensor:
+        if len(args) != count:
+            raise TypeError(f"{primitive.name}: takes {count} argument(s), but was given {len(args)}.")
+        return apply(primitive, args if _holds_tensor(args) else (Tensor(args[0]), *args[1:]), NO_PARAMS)
+
+    public.__name__ = public.__qualname__ = primitive.name
+    ours = not isinstance(function, np.ufunc)
+    public.__doc__ = function.__doc__ if ours else f"`np.{primitive.name}`, element by element."
+    public.primitive = primitive  # type: ignore[attr-defined]
+    OPERATIONS[primitive.name] = public
+    if not ours:
+        NUMPY[function] = public
+    return primitive
+
+
+def _holds_tensor(args: tuple[Any, ...]) -> bool:
+    for arg in args:
+        if isinstance(arg, Tensor) or (type(arg) in (list, tuple) and _holds_tensor(arg)):
+            return True
+    return False
+
+
+def operation(function: Function, name: str | None = None, view: bool = False) -> Function:
+    """Make a composition of operations count as one, under its own name, in pictures and messages.
+
+    Its result is independent of its arguments, unless `view` says that NumPy's would share the first
+    one's memory.
+    """
+    label = name or function.__name__
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        outer = current_scope()
+        inner = outer is not None and outer.closed
+        scope = outer if inner else Scope(label, "function", None, 2)
+        try:
+            if not inner:
+                SCOPE.set(scope)
+            result = function(*args, **kwargs)
+        except TypeError:
+            _check_call(function, label, args, kwargs)
+            raise
+        finally:
+            if not inner:
+                SCOPE.set(outer)
+        if isinstance(result, Tensor):
+            if inner or getattr(result._node, "scope", None) is not scope:
+                result = _separate(result, args)
+            if view and not inner and result._data.ndim and args and isinstance(args[0], Tensor):
+                link(result, args[0], _retake, function, args[1:], kwargs, None)
+        elif view and not inner and args and isinstance(args[0], Tensor):
+            for i, part in enumerate(result):
+                link(part, args[0], _retake, function, args[1:], kwargs, i)
+        return result
+
+    return public
+
+
+def _separate(result: Tensor, args: tuple[Any, ...]) -> Tensor:
+    """A result that is one of the arguments must not see later writes to it."""
+    given = (leaf for arg in args for leaf in (arg if type(arg) in (list, tuple) else (arg,)))
+    return identity(result) if any(leaf is result for leaf in given) else result
+
+
+def _retake(base: Tensor, function: Function, args: Any, kwargs: Any, part: int | None) -> Tensor:
+    result = function(base, *args, **kwargs)
+    return result if part is None else result[part]
+
+
+def _check_call(function: Function, label: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        for theirs in kwargs.keys() & _OUR_SPELLING:
+            raise TypeError(f"{label}: write {_OUR_SPELLING[theirs]}= in place of {theirs}=.") from None
+        raise Unsupported(f"{label}: {error}") from None
+
+
+def implements(*functions: Any, view: bool = False) -> Callable[[Function], Function]:
+    """Declare a composition as what these NumPy functions do on Tensors, or with none as one of ours.
+
+    The body is written in plain NumPy calls and primitives, since any argument may be a plain array.
+    It is returned as it is, for other compositions to call.
+    """
+
+    def register(function: Function) -> Function:
+        names = [name_of(each) for each in functions] or [function.__name__]
+        public = operation(function, names[0], view)
+        if not function.__doc__:
+            public.__doc__ = f"`np.{names[0]}`, for Tensors."
+        OPERATIONS.update(dict.fromkeys(names, public))
+        NUMPY.update(dict.fromkeys(functions, public))
+        return function
+
+    return register
+
+
+def top_level(name: str) -> Callable[..., Tensor]:
+    """The operation as `ad.<name>`, which returns a Tensor even when given only plain data."""
+    function = OPERATIONS[name]
+    if hasattr(function, "primitive"):
+        return function
+
+    @functools.wraps(function)
+    def public(x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        return function(x if _holds_tensor((x, *args)) else Tensor(x), *args, **kwargs)
+
+    return public
+
+
+def operand(x: Any) -> Any:
+    """An argument as something with a shape and a dtype: a Tensor stays one, and plain data is an array."""
+    if isinstance(x, Tensor | np.ndarray | np.generic):
+        return x
+    if type(x) in (list, tuple) and _holds_tensor(x):
+        return np.stack([operand(each) for each in x])
+    return np.asarray(x)
+
+
+def alias(tensor: Tensor) -> Tensor:
+    """Another handle on the same value and node, which later writes to `tensor` do not reach."""
+    return identity(tensor) if tensor.is_leaf else wrap(tensor._data, tensor._node)
+
+
+identity = Primitive("identity", lambda x: x, lambda g, out, x: g, kind=Kind.ELEMENTWISE, saves=False)

@@ -1,0 +1,1 @@
+"""Linear algebra, Fourier transforms, and SciPy's special functions and sparse matrices."""
