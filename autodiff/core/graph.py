@@ -25,8 +25,8 @@ class Node:
     """One application of a primitive: the values that went in and came out, and where they came from."""
 
     __slots__ = (
-        "args", "code", "grad", "name", "offset", "order", "out", "params", "parents", "primitive", "scope",
-        "spent",
+        "args", "blamed", "code", "grad", "name", "offset", "order", "out", "params", "parents", "primitive",
+        "scope", "spent",
     )  # fmt: skip
 
     primitive: Primitive
@@ -41,6 +41,7 @@ class Node:
     offset: int
     grad: Any  # unset until a backward pass leaves one
     name: str | None  # unset unless the user gave one
+    blamed: bool  # unset unless a backward pass found that a NaN or infinity began here
 
 
 class Leaf(Node):
