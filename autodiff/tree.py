@@ -57,3 +57,26 @@ def paths(structure: Structure, prefix: str = "") -> Iterator[str]:
         _, keys, children = structure
         for key, child in zip(keys or range(len(children)), children):
             yield from paths(child, f"{prefix}[{key!r}]")
+
+
+def flatten_like(tree: Any, structure: Structure, label: str) -> list[Any]:
+    """The parts of `tree` that stand where `structure` has leaves. Dicts match by key, in any order."""
+    if structure is None:
+        return [tree]
+    kind, keys, children = structure
+    if keys is not None:
+        fits = isinstance(tree, dict) and tree.keys() == set(keys)
+    elif kind is type(None):
+        fits = tree is None
+    else:
+        fits = isinstance(tree, list | tuple) and len(tree) == len(children)
+    if not fits:
+        contents = f"the keys {list(keys)}" if keys is not None else f"{len(children)} item(s)"
+        raise ValueError(
+            f"{label} must be a {kind.__name__} with {contents}, like the values that it goes with."
+        )
+    return [
+        leaf
+        for key, child in zip(keys or range(len(children)), children)
+        for leaf in flatten_like(tree[key], child, f"{label}[{key!r}]")
+    ]

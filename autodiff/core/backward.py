@@ -95,6 +95,8 @@ def sweep(
             found[node] = g
             if not any(parent in cotangents for parent in node.parents):
                 continue
+        if not node.parents:
+            continue
         if node.spent:
             raise _spent_error(node)
         if keep > 0 and g.size <= keep:

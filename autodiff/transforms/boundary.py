@@ -1,0 +1,63 @@
+"""How values enter and leave a transform: NumPy in gives NumPy out, and a Tensor in gives Tensors out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.mode import current_mode
+from autodiff.core.tensor import Tensor, wrap
+from autodiff.ops.conversion import detach
+from autodiff.tree import flatten
+
+
+def as_tensor(value: Any, caller: str, role: str) -> Tensor:
+    """`value` if it is a Tensor, and otherwise a Tensor with a copy of it."""
+    if isinstance(value, Tensor):
+        return value
+    try:
+        return Tensor(value)
+    except TypeError as error:
+        raise TypeError(
+            f"{caller}: {role} must be numbers, arrays or Tensors, or lists, tuples and dicts of them. {error}"
+        ) from None
+
+
+def holds_tensor(tree: Any) -> bool:
+    """Whether a Tensor is among the leaves. A recording's stand-in for an ndarray does not count."""
+    return any(isinstance(leaf, Tensor) for leaf in flatten(tree)[0])
+
+
+def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool = False) -> list[Any]:
+    """Arrays or Tensors as a transform's results: Tensors if `tensors`, which keep a gradient if `tracked`.
+
+    Otherwise they are NumPy values that the caller owns. `fresh` says that nothing outside `values` holds
+    their memory, which saves a copy.
+    """
+    if current_mode().tracer is not None:
+        results = [value if isinstance(value, Tensor) else Tensor(value) for value in values]
+        return [
+            wrap(t._data, t._node) if tracked and t.is_leaf is False else _cut(t, tracked) for t in results
+        ]
+    if tensors:
+        return [_cut(value, tracked) if isinstance(value, Tensor) else wrap(value) for value in values]
+    taken: set[int] | None = set() if fresh else None
+    return [_owned(value._data if isinstance(value, Tensor) else value, taken) for value in values]
+
+
+def _cut(tensor: Tensor, tracked: bool) -> Tensor:
+    return tensor.copy() if tracked else detach(tensor)
+
+
+def _owned(array: Any, taken: set[int] | None) -> Any:
+    if array.ndim == 0:
+        return array[()]
+    memory = array if array.base is None else array.base
+    if taken is None or id(memory) in taken or not (array.flags.forc and array.flags.writeable):
+        return array.copy()
+    if type(memory) is not np.ndarray or memory.nbytes != array.nbytes:
+        return array.copy()
+    taken.add(id(memory))
+    return array
