@@ -1,0 +1,73 @@
+"""Neural networks on autodiff: layers, losses, optimizers, training and checkpoints."""
+
+from typing import NoReturn
+
+from nn import init, optim
+from nn.activations import (
+    ELU,
+    GELU,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+    elu,
+    gelu,
+    leaky_relu,
+    silu,
+)
+from nn.containers import Sequential
+from nn.layers import Dense, Dropout, Embedding, Flatten, dropout
+from nn.losses import (
+    accuracy,
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber,
+    mae,
+    mse,
+)
+from nn.module import Module
+from nn.optim import (
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    AdamW,
+    CosineSchedule,
+    Optimizer,
+    RMSprop,
+    StepSchedule,
+    WarmupSchedule,
+    clip_grad_norm_,
+    clip_grad_value_,
+)
+
+_OUR_SPELLING = {
+    "Linear": "nn.Dense(n_in, n_out), whose weight has shape (n_in, n_out)",
+    "Parameter": "ad.variable(data)",
+    **dict.fromkeys(["ModuleList", "ParameterList"], "a plain list"),
+    **dict.fromkeys(["ModuleDict", "ParameterDict"], "a plain dict"),
+    **dict.fromkeys(["MSELoss", "mse_loss"], "the function nn.mse(prediction, target)"),
+    **dict.fromkeys(["L1Loss", "l1_loss"], "the function nn.mae(prediction, target)"),
+    **dict.fromkeys(["HuberLoss", "SmoothL1Loss"], "the function nn.huber(prediction, target)"),
+    **dict.fromkeys(["CrossEntropyLoss", "NLLLoss"], "the function nn.cross_entropy(logits, target)"),
+    "BCELoss": "the function nn.binary_cross_entropy(prediction, target)",
+    "BCEWithLogitsLoss": "the function nn.binary_cross_entropy_with_logits(logits, target)",
+    "functional": "the functions of nn and autodiff themselves, such as nn.cross_entropy and ad.relu",
+    **{name: f"ad.{name}" for name in ("relu", "sigmoid", "tanh", "softmax", "log_softmax", "softplus")},
+    "utils": "nn.clip_grad_norm_, or the optimizer's clip_norm=",
+    **dict.fromkeys(["BatchNorm"], "nn.BatchNorm1d or nn.BatchNorm2d"),
+    **dict.fromkeys(["StepLR", "lr_scheduler"], "the optimizer's schedule=nn.StepSchedule(step_size, gamma)"),
+    "CosineAnnealingLR": "the optimizer's schedule=nn.CosineSchedule(steps)",
+    "LinearLR": "the optimizer's schedule=nn.WarmupSchedule(steps)",
+}
+
+
+def __getattr__(name: str) -> NoReturn:
+    advice = f". Use {_OUR_SPELLING[name]}." if name in _OUR_SPELLING else ""
+    raise AttributeError(f"module 'nn' has no attribute {name!r}{advice}")

@@ -1,0 +1,58 @@
+"""Turning what users pass into what layers work on, or into a clear error."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+import autodiff as ad
+from autodiff import Tensor
+
+
+def as_tensor(x: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
+    """`x` as a Tensor, in `dtype` if one is given."""
+    if type(x) is not Tensor:
+        x = Tensor(x) if type(x) is np.ndarray else ad.tensor(as_rows(x) if hasattr(x, "iloc") else x)
+    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+
+
+def as_float(x: Any) -> Tensor:
+    """`x` as a Tensor, with integers and booleans as float64."""
+    x = as_tensor(x)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+def as_rows(data: Any) -> Any:
+    """Data as an ndarray. A table's columns may differ in type, and its missing values become NaN."""
+    if isinstance(data, Tensor):
+        return data.numpy()
+    if not hasattr(data, "iloc"):
+        return np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else np.asarray(data)
+    array = data.to_numpy()
+    if array.dtype == object and all(getattr(t, "kind", "O") in "biuf" for t in np.ravel([data.dtypes])):
+        return data.to_numpy(np.float64, na_value=np.nan)
+    return array
+
+
+def check_count(caller: str, name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int of at least `least`."""
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{caller}: {name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_number(caller: str, name: str, value: Any, most: float = math.inf) -> float:
+    """`value` as a finite float from 0 to `most`."""
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= most or math.isinf(value):
+        bounds = "of at least 0" if most == math.inf else f"from 0 to {most:g}"
+        raise ValueError(f"{caller}: {name} must be a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def shape_error(layer: Any, expected: str, shape: tuple[int, ...]) -> ValueError:
+    """The complaint of a layer about its input."""
+    title = f" {layer._title!r}" if layer._title else ""
+    return ValueError(f"{type(layer).__name__}{title}: expects an input of shape {expected}, not {shape}.")
