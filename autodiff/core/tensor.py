@@ -171,9 +171,11 @@ class Tensor(Methods):
 
     def _decide(self) -> Any:
         tracer = current_mode().tracer
-        if tracer is not None:
-            tracer.branch(self)
-        return self._data
+        if tracer is None:
+            return self._data
+        value = self.detach()  # the recording's value, which may not be the one in `_data`
+        tracer.branch(value)
+        return value._data
 
     def _check_conversion(self, how: str, advice: str) -> None:
         if current_mode().grad and is_live(self._node):

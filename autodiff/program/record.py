@@ -122,6 +122,9 @@ class Recorder:
     def escape(self, tensor: Tensor, how: str) -> None:
         raise NotImplementedError("Each kind of recording decides what a value leaving it means.")
 
+    def spoil(self, reason: str) -> None:
+        """This run is about to do what a replay would not, such as warn of a NaN."""
+
     def load(self, owner: object, field: str) -> Tensor | None:
         array = self._read(owner, field)
         return None if array is None else wrap(array)
