@@ -99,7 +99,7 @@ class Rehearsal(Recorder):
         if self.var(tensor) in self.varying:
             raise Refusal(f"a value leaves the compiled code, through {how}", calling_line())
 
-    def spoil(self, reason: str) -> None:
+    def discard(self, reason: str) -> None:
         raise Refusal(reason, calling_line(), passing=True)
 
 

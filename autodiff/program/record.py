@@ -122,8 +122,22 @@ class Recorder:
     def escape(self, tensor: Tensor, how: str) -> None:
         raise NotImplementedError("Each kind of recording decides what a value leaving it means.")
 
-    def spoil(self, reason: str) -> None:
-        """This run is about to do what a replay would not, such as warn of a NaN."""
+    def finite(self, tensors: Sequence[Tensor]) -> bool:
+        """Whether every element is finite. A yes is recorded as an expectation; a no leaves no trace."""
+        if not all(np.isfinite(self.own(tensor)._data).all() for tensor in tensors):
+            return False
+        for tensor in tensors:
+            expect(np.isfinite(tensor), reason="that the gradients are finite")
+        return True
+
+    def discard(self, reason: str) -> None:
+        """This call is about to warn or raise about its values, which a replay would not do."""
+
+    def is_plain(self, tensor: Tensor) -> bool:
+        return False
+
+    def as_plain(self, tensor: Tensor) -> Any:
+        return tensor
 
     def load(self, owner: object, field: str) -> Tensor | None:
         array = self._read(owner, field)
