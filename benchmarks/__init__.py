@@ -1,0 +1,1 @@
+"""Benchmarks against other engines. Run `python -m benchmarks --help`; docs/performance.md has the method."""
