@@ -1,0 +1,79 @@
+"""Checking the operations of a graph one by one, each at the values that it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.graph import Blank, Node
+from autodiff.core.origin import operation_name, scopes, user_line
+from autodiff.core.primitive import PRIMITIVES, apply
+from autodiff.core.tensor import Tensor, variable, wrap
+from autodiff.testing.probe import Status
+from autodiff.testing.problem import Problem, flat
+from autodiff.testing.survey import Survey, random_signed, rows_for
+
+
+class Audit(NamedTuple):
+    """The check of one operation on its own."""
+
+    node: Node
+    survey: Survey
+
+    @property
+    def guilty(self) -> bool:
+        """Whether its rule is wrong."""
+        return self.survey.status >= Status.OUTSIDE
+
+    @property
+    def unclear(self) -> bool:
+        """Whether its rule stays in doubt. The library's own are tested where their slopes are not faint."""
+        doubts = [Status.UNSURE] if is_built_in(self.node) else [Status.UNSURE, Status.FAINT]
+        return bool(self.survey.having(*doubts))
+
+    @property
+    def place(self) -> str:
+        """Its name, and where the user wrote it."""
+        text = operation_name(self.node)
+        for scope in scopes(self.node):
+            if scope.kind != "function":
+                text += f" in {'layer' if scope.kind == 'layer' else 'the rule of'} {scope.name}"
+                break
+        line = user_line(self.node)
+        return text if line is None else f"{text} at {line}"
+
+
+def is_built_in(node: Node) -> bool:
+    """Whether the operation is one of the library's."""
+    return PRIMITIVES.get(node.primitive.name) is node.primitive
+
+
+def audits(problem: Problem) -> Iterator[Audit]:
+    """Check each operation that the gradient passes through: the user's own first, and the latest first."""
+    usable = np.isfinite(problem.value)
+    problem.pull(random_signed(np.random.default_rng(2), usable.size) * usable)
+    reached = [(node, node.grad) for node in reversed(problem.operations) if node.grad is not None]
+    for node, cotangent in sorted(reached, key=lambda pair: is_built_in(pair[0])):
+        wanted = flat(np.asarray(cotangent != 0) * (1 + 1j if np.iscomplexobj(node.out) else 1)) != 0
+        if wanted.any():
+            built_in = is_built_in(node)
+            rows = rows_for(_alone(node, set(problem.nodes)), wanted, few=1 if built_in else 32)
+            yield Audit(node, Survey(rows, few=2 if built_in else 64).run())
+
+
+def _alone(node: Node, on_path: set[Node]) -> Problem:
+    args: list[Any] = []
+    variables: dict[Tensor, str] = {}
+    for i, (value, parent) in enumerate(zip(node.args, node.parents)):
+        if isinstance(value, Blank):  # its rules never read it, so any values will do where there are none
+            value = getattr(
+                parent, "out", np.random.default_rng(3).normal(size=value.shape).astype(value.dtype)
+            )
+        if parent in on_path:
+            args.append(variable(value))
+            variables[args[-1]] = f"argument {i}"
+        else:
+            args.append(wrap(value) if isinstance(value, np.ndarray) else value)
+    return Problem(lambda: apply(node.primitive, args, node.params), variables)
