@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from autodiff.core.tensor import Tensor
 
 SMALL = 128  # arrays of up to this many elements outlive backward(), for pictures
+CONSTANT_NAMES: dict[int, str] = {}  # by the id of the array, which is all that a node keeps of a constant
 next_order = itertools.count().__next__
 
 
@@ -60,13 +61,14 @@ class Leaf(Node):
 
 
 class Blank:
-    """The shape and dtype of an array that was not kept."""
+    """The shape and dtype of an array that was not kept, and its name if it is a named constant."""
 
-    __slots__ = ("dtype", "shape")
+    __slots__ = ("dtype", "name", "shape")
 
     def __init__(self, like: Any) -> None:
         self.shape: tuple[int, ...] = like.shape
         self.dtype: np.dtype[Any] = like.dtype
+        self.name = CONSTANT_NAMES.get(id(like))
 
     @property
     def ndim(self) -> int:
@@ -110,7 +112,9 @@ def shrink(value: Any) -> Any:
         return value
     if value.size > SMALL:
         return Blank(value)
-    return value if value.base is None else value.copy()  # a view would keep its base alive
+    if value.base is None or id(value) in CONSTANT_NAMES:
+        return value
+    return value.copy()  # a view would keep its base alive
 
 
 def release(nodes: Iterable[Node]) -> None:

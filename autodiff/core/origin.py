@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
-from types import CodeType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -82,20 +82,31 @@ def operation_name(node: Node) -> str:
     return functions[-1] if functions else node.primitive.name
 
 
+def user_place(node: Node) -> Node | Scope | None:
+    """The node, or the innermost scope around it, that was made by the user's own code."""
+    places: list[Node | Scope] = [node, *scopes(node)]
+    return next((place for place in places if not is_library(place.code)), None)
+
+
 def user_line(node: Node) -> Line | None:
     """The user's line that made a node. Nodes keep only a bytecode offset, which is cheaper."""
-    places: list[Node | Scope] = [node, *scopes(node)]
-    for place in places:
-        if not is_library(place.code):
-            for start, stop, number in place.code.co_lines():
-                if start <= place.offset < stop and number is not None:
-                    return Line(place.code.co_filename, number)
+    place = user_place(node)
+    if place is not None:
+        for start, stop, number in place.code.co_lines():
+            if start <= place.offset < stop and number is not None:
+                return Line(place.code.co_filename, number)
     return None
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that is running the user's code."""
+    frame = sys._getframe(1)
+    while is_library(frame.f_code) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
 
 
 def calling_line() -> Line:
     """The user's line that is running now."""
-    frame = sys._getframe(1)
-    while is_library(frame.f_code) and frame.f_back is not None:
-        frame = frame.f_back
+    frame = user_frame()
     return Line(frame.f_code.co_filename, frame.f_lineno)

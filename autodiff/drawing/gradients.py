@@ -1,0 +1,37 @@
+"""The gradients that a picture shows."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.backward import GradientWarning, gradients
+from autodiff.core.graph import Leaf, Node, ancestry
+from autodiff.core.origin import scopes
+
+
+def gradients_shown(results: list[Node], of_sum: bool) -> tuple[dict[Node, Any], list[str]]:
+    """Each node's gradient, and notes on them: what `backward()` left, or else what it would find.
+
+    A result with several elements has no one gradient; `of_sum` asks for that of their sum.
+    """
+    nodes = ancestry(results)
+    if any(node.spent for node in nodes) or any(getattr(node, "grad", None) is not None for node in results):
+        left = {node: getattr(node, "grad", None) for node in nodes}
+        # The sweep works on conjugates, and turns back only what it hands to variables.
+        return {n: g if g is None or type(n) is Leaf else np.conjugate(g) for n, g in left.items()}, []
+    outputs = [node for node in results if type(node) is Node]
+    is_loss = len(outputs) == 1 and outputs[0].out.size == 1 and outputs[0].out.dtype.kind == "f"
+    if not (is_loss or (of_sum and outputs)):
+        return {}, []
+    if not of_sum and any(scope.kind == "backward" for scope in scopes(outputs[0])):
+        return {}, []  # the result is a gradient itself
+    seeds: dict[Node, Any] = {node: np.ones(node.out.shape, node.out.dtype)[()] for node in outputs}
+    try:
+        with warnings.catch_warnings(action="ignore", category=GradientWarning):  # the picture says it
+            found = gradients(nodes, seeds, set(nodes))
+    except Exception as error:  # a picture is most wanted when a rule is broken
+        return {}, [f"No gradients: {type(error).__name__}: {error}"]
+    return found, [] if is_loss else ["Gradients are those of the sum of the result."]
