@@ -48,7 +48,7 @@ class Node:
 class Leaf(Node):
     """A variable's place in the graph. Its value is in the `args` of the nodes that used it."""
 
-    __slots__ = ("pending", "tensor")
+    __slots__ = ("fault", "pending", "tensor")
 
     def __init__(self, tensor: Tensor, name: str | None) -> None:
         self.tensor = weakref.ref(tensor)
@@ -58,6 +58,7 @@ class Leaf(Node):
         self.spent = False
         self.grad = None  # what `.grad` shows
         self.pending: Any = None  # the same until it is applied, then None: the next backward() adds to this
+        self.fault: str | None = None  # why `pending` is not finite, if it is not
 
 
 class Blank:
