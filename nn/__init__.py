@@ -20,7 +20,9 @@ from nn.activations import (
     leaky_relu,
     silu,
 )
+from nn.attention import MultiheadAttention
 from nn.containers import Sequential
+from nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from nn.layers import Dense, Dropout, Embedding, Flatten, dropout
 from nn.losses import (
     accuracy,
@@ -32,6 +34,7 @@ from nn.losses import (
     mse,
 )
 from nn.module import Module
+from nn.normalization import BatchNorm, BatchNorm1d, BatchNorm2d, LayerNorm
 from nn.optim import (
     SGD,
     Adadelta,
@@ -46,6 +49,8 @@ from nn.optim import (
     clip_grad_norm_,
     clip_grad_value_,
 )
+from nn.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from nn.recurrent import GRU, LSTM, RNN
 
 _OUR_SPELLING = {
     "Linear": "nn.Dense(n_in, n_out), whose weight has shape (n_in, n_out)",
@@ -61,7 +66,6 @@ _OUR_SPELLING = {
     "functional": "the functions of nn and autodiff themselves, such as nn.cross_entropy and ad.relu",
     **{name: f"ad.{name}" for name in ("relu", "sigmoid", "tanh", "softmax", "log_softmax", "softplus")},
     "utils": "nn.clip_grad_norm_, or the optimizer's clip_norm=",
-    **dict.fromkeys(["BatchNorm"], "nn.BatchNorm1d or nn.BatchNorm2d"),
     **dict.fromkeys(["StepLR", "lr_scheduler"], "the optimizer's schedule=nn.StepSchedule(step_size, gamma)"),
     "CosineAnnealingLR": "the optimizer's schedule=nn.CosineSchedule(steps)",
     "LinearLR": "the optimizer's schedule=nn.WarmupSchedule(steps)",
