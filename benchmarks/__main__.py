@@ -11,7 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import chart, report
+from benchmarks import page, report
 from benchmarks.engines import ENGINES
 from benchmarks.results import Results, describe_machine
 from benchmarks.suites import SUITES, cases
@@ -104,8 +104,7 @@ def main() -> int:
     for suite in dict.fromkeys(suite for suite, _, _ in keys):
         print(f"\n## {suite}\n\n{report.section(suite, results)}")
     if options.results.resolve() == PUBLISHED.resolve():
-        report.publish(results, ROOT / "docs" / "performance.md")
-        chart.draw(results, ROOT / "docs" / "images" / "speed.png")
+        page.publish(results, ROOT / "docs")
     return any("error" in results.rows(suite).get(name, {}).get(engine, {}) for suite, name, engine in keys)
 
 

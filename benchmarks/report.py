@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.case import JIT, PEERS, PLAIN, Cell, Row
 from benchmarks.results import Results
-from benchmarks.suites import SUITES
 
 Rows = dict[str, Row]
 Column = tuple[str, Callable[[Row], str]]
@@ -188,15 +185,3 @@ def section(suite: str, results: Results) -> str:
     return (
         "\n\n".join(filter(None, [*LAYOUTS[suite](rows), "\n".join(failures)])) if rows else "Not measured."
     )
-
-
-def publish(results: Results, page: Path) -> None:
-    """Rewrite what stands between `<!-- SUITE -->` and `<!-- end -->` in the page, for every suite."""
-    parts = {"machine": results.machine} | {suite: section(suite, results) for suite in SUITES}
-    text = re.sub(
-        r"<!-- (\w+) -->\n.*?<!-- end -->",
-        lambda found: f"<!-- {found[1]} -->\n\n{parts[found[1]]}\n\n<!-- end -->",
-        page.read_text(encoding="utf-8"),
-        flags=re.DOTALL,
-    )
-    page.write_text(text, encoding="utf-8")

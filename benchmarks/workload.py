@@ -76,10 +76,12 @@ class Gradient(Workload):
     kind = "gradient"
 
 
+@dataclass(frozen=True)
 class Jacobian(Workload):
-    """The Jacobian of a vector with respect to one array, by forward mode where the vector is the longer."""
+    """The Jacobian of a vector with respect to a vector."""
 
     kind = "jacobian"
+    forward: bool = True  # the direction for the peers, which do not choose: False if the output is shorter
 
 
 class PerSample(Workload):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks.engines import Engine, Job, argnums, namespace, sample_axes
-from benchmarks.workload import Step, Workload
+from benchmarks.workload import Jacobian, Step, Workload
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
@@ -61,9 +61,8 @@ class Jitted(Engine):
     def gradient(self, work: Workload) -> Job:
         return self._job(jax.value_and_grad(work.f, argnums(work.params)), work)
 
-    def jacobian(self, work: Workload) -> Job:
-        tall = jax.eval_shape(work.f, *work.params, *work.data).size >= work.params[0].size
-        return self._job((jax.jacfwd if tall else jax.jacrev)(work.f), work)
+    def jacobian(self, work: Jacobian) -> Job:
+        return self._job((jax.jacfwd if work.forward else jax.jacrev)(work.f), work)
 
     def per_sample(self, work: Workload) -> Job:
         return self._job(jax.vmap(jax.grad(work.f, argnums(work.params)), sample_axes(work)), work)

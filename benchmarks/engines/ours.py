@@ -16,6 +16,7 @@ from benchmarks.workload import Adam, Step, Workload
 class Plain(Engine):
     xp = namespace(
         np,
+        fft=np.fft,  # NumPy loads it on first use
         relu=ad.relu,
         sigmoid=ad.sigmoid,
         softplus=ad.softplus,

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
 from benchmarks.engines import Engine, Job, namespace
-from benchmarks.workload import Step, Workload
+from benchmarks.workload import Jacobian, Step, Workload
 
 
 def _cross_entropy(logits: Any, labels: Any) -> Any:
@@ -63,13 +63,10 @@ class Numba(Engine):
         value = work.f(*params, *data)
         return self._job(params + data, [value, *pt.grad(value, params)], work)
 
-    def jacobian(self, work: Workload) -> Job:
+    def jacobian(self, work: Jacobian) -> Job:
         inputs = _symbols([*work.params, *work.data])
         x, y = inputs[0], work.f(*inputs)
-        size = y.size.eval(
-            dict(zip(inputs, [*work.params, *work.data])), "FAST_COMPILE", on_unused_input="ignore"
-        )
-        if size < work.params[0].size:
+        if not work.forward:
             return self._job(inputs, [pytensor.gradient.jacobian(y, x, vectorize=True)], work)
         tangent, basis = x.type(), pt.eye(work.params[0].size, dtype=x.dtype).reshape((-1, *x.type.shape))
         columns = vectorize_graph(pytensor.gradient.pushforward(y, x, tangent), {tangent: basis})

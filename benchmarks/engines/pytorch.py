@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.engines import Engine, Job, argnums, namespace, sample_axes
-from benchmarks.workload import Adam, Step, Workload
+from benchmarks.workload import Adam, Jacobian, Step, Workload
 
 
 class Eager(Engine):
@@ -74,9 +74,8 @@ class Eager(Engine):
 
         return Job(value_and_grad)
 
-    def jacobian(self, work: Workload) -> Job:
-        tall = work.f(*work.params, *work.data).numel() >= work.params[0].numel()
-        return self._job((torch.func.jacfwd if tall else torch.func.jacrev)(work.f), work)
+    def jacobian(self, work: Jacobian) -> Job:
+        return self._job((torch.func.jacfwd if work.forward else torch.func.jacrev)(work.f), work)
 
     def per_sample(self, work: Workload) -> Job:
         return self._job(torch.vmap(torch.func.grad(work.f, argnums(work.params)), sample_axes(work)), work)

@@ -1,29 +1,47 @@
-"""The chart of docs/performance.md: each jitted workload's speed over that of its fastest peer."""
+"""Puts the tables and the chart into docs/performance.md."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from benchmarks.case import JIT, PEERS
-from benchmarks.report import TITLES, ratio
+from benchmarks.report import TITLES, ratio, section
 from benchmarks.results import Results
+from benchmarks.suites import SUITES
 
+CHART = "images/speed.png"
 GROUPS = {"core": "Tuned on", "further": "Written after tuning", "models": "Models"}
 FASTER, SLOWER = "#2a7ab0", "#d1603d"
 
 
-def draw(results: Results, path: Path) -> None:
-    """Save the chart, if there is anything to show."""
+def publish(results: Results, docs: Path) -> None:
+    """Rewrite what stands between each `<!-- NAME -->` and `<!-- end -->` in the page."""
+    parts = {suite: section(suite, results) for suite in SUITES}
+    parts["machine"] = f"Measured on {results.machine}."
+    parts["chart"] = f"![Jitted speed over the fastest peer's]({CHART})" * _chart(results, docs / CHART)
+    page = docs / "performance.md"
+    text = re.sub(
+        r"<!-- (\w+) -->\n.*?<!-- end -->",
+        lambda found: f"<!-- {found[1]} -->\n\n{parts[found[1]]}\n\n<!-- end -->",
+        page.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    page.write_text(text, encoding="utf-8")
+
+
+def _chart(results: Results, path: Path) -> bool:
+    """Chart each jitted workload's speed over its fastest peer's, and say whether there was any."""
     groups = {
         title: bars
         for suite, title in GROUPS.items()
         if (bars := [(name, row) for name, row in results.rows(suite).items() if ratio(row, JIT, PEERS)])
     }
     if not groups:
-        return
+        return False
     counts = [len(bars) for bars in groups.values()]
     figure = Figure(figsize=(8, 0.8 + 0.27 * sum(counts) + 0.35 * len(counts)), layout="constrained")
     panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=counts)[:, 0]
@@ -45,4 +63,6 @@ def draw(results: Results, path: Path) -> None:
     axes.set_xscale("log", base=2)
     axes.set(xlim=(0.9 * min(low, 1), 1.6 * max(high, 2)), xlabel="Jitted speed over the fastest peer's")
     axes.xaxis.set(major_formatter=FuncFormatter(lambda x, _: f"{x:g}×"), minor_formatter=NullFormatter())
+    path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=130)
+    return True
