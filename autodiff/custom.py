@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from autodiff.core.graph import is_live
 from autodiff.core.mode import using
 from autodiff.core.primitive import Kind, Primitive, Rule, apply
 from autodiff.core.tensor import Tensor, as_array
+
+
+class OpaqueRuleError(TypeError):
+    """A user's rule was asked for its own derivative, but runs only on plain arrays."""
 
 
 def primitive(forward: Callable[..., Any], *vjps: Rule | None, name: str | None = None) -> Callable[..., Any]:
@@ -19,14 +24,20 @@ def primitive(forward: Callable[..., Any], *vjps: Rule | None, name: str | None 
     `rule(g, out, *args)` returns the gradient for its argument, given the gradient `g` of the result
     `out`; None in place of a rule marks an argument with no gradient. Keyword arguments are settings,
     passed on to all. Rules written in NumPy calls can be differentiated again, batched and compiled.
+    Any other rule gives first derivatives in reverse mode.
 
     >>> cube = primitive(lambda x: x**3, lambda g, out, x: 3 * x**2 * g)
     """
     label = name or getattr(forward, "__name__", "primitive").replace("<lambda>", "primitive")
 
     def run(*args: Any, **settings: Any) -> Any:
-        with using(grad=False, tracer=None):
+        with using(tracer=None):
             result = forward(*map(_read_only, args), **settings)
+            if isinstance(result, Tensor) and is_live(result._node):
+                raise TypeError(
+                    f"{label}: uses a Tensor that tracks a gradient but is not an argument, and so would get "
+                    "none. Pass it by position, with a rule, or detach() it."
+                )
             if isinstance(result, tuple):
                 raise TypeError(f"{label}: a primitive returns one array. Stack or concatenate the results.")
             return np.array(as_array(result))  # a copy: `forward` may reuse its buffer
@@ -58,9 +69,26 @@ def _read_only(value: Any) -> Any:
 
 
 def _checked(vjp: Rule, label: str, position: int) -> Rule:
+    def on_arrays(*values: Any, **settings: Any) -> Any:
+        with using(grad=False, tracer=None):
+            return rule(*values, **settings)
+
+    def no_derivative(*values: Any, **settings: Any) -> NoReturn:
+        raise OpaqueRuleError(
+            f"{label}: the rule for argument {position} runs only on plain arrays, so it gives neither second "
+            "derivatives nor forward mode. Write it in NumPy calls, or as another ad.primitive."
+        )
+
+    sealed = Primitive(f"{label} rule", on_arrays, joint=no_derivative, kind=Kind.OPAQUE, register=False)
+
     def rule(*values: Any, **settings: Any) -> Any:
         lifted = any(isinstance(value, Tensor) for value in values)
-        result = vjp(*map(_read_only, values), **settings)
+        try:
+            result = vjp(*map(_read_only, values), **settings)
+        except (TypeError, ValueError, AttributeError):
+            if not lifted:
+                raise
+            return sealed(*values, **settings)  # it needs real arrays; a true mistake raises again here
         if result is None:
             raise TypeError(f"{label}: the rule for argument {position} returned None.")
         if not isinstance(result, Tensor):

@@ -3,73 +3,19 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from autodiff.core.blame import GradientWarning as GradientWarning
+from autodiff.core.blame import blame, report
+from autodiff.core.careful import CarefulSweep
+from autodiff.core.cotangent import Piece, add_pieces, all_finite, as_tensors, fit, spent_error
 from autodiff.core.graph import SMALL, Leaf, Node, ancestry, release
 from autodiff.core.mode import current_mode, using
-from autodiff.core.origin import Scope, operation_name, user_line
-from autodiff.core.tensor import Tensor, load, store, wrap
-
-
-class GradientWarning(RuntimeWarning):
-    """A gradient is NaN or infinite."""
-
-
-class Piece:
-    """A cotangent that is zero outside a part of its array.
-
-    Pieces wait until all have arrived and are then put together by one call of `total(pieces, like)`,
-    which keeps a loop over `x[i]` linear.
-    """
-
-    __slots__ = ("like", "place", "total", "value")
-
-    def __init__(self, total: Callable[[list[Piece], Any], Any], value: Any, place: Any, like: Any) -> None:
-        self.total = total
-        self.value = value
-        self.place = place
-        self.like = like
-
-
-def add_pieces(pieces: list[Piece], cotangent: Any = None) -> Any:
-    """The dense sum of `pieces`, and of `cotangent` if there is one."""
-    for total in dict.fromkeys(piece.total for piece in pieces):
-        dense = total([piece for piece in pieces if piece.total is total], pieces[0].like)
-        cotangent = dense if cotangent is None else cotangent + dense
-    return cotangent
-
-
-def fit(cotangent: Any, like: Any) -> Any:
-    """Undo broadcasting and promotion: give a cotangent the shape and dtype of its value."""
-    shape = like.shape
-    if cotangent.shape != shape:
-        extra = cotangent.ndim - len(shape)
-        if extra > 0:
-            cotangent = np.add.reduce(cotangent, tuple(range(extra)))
-        if cotangent.shape != shape:
-            axes = tuple(i for i in range(-cotangent.ndim, 0) if shape[i] == 1 != cotangent.shape[i])
-            if axes:
-                cotangent = np.add.reduce(cotangent, axes, keepdims=True)
-            if cotangent.shape != shape:
-                cotangent = np.broadcast_to(cotangent, shape)
-    if cotangent.dtype != like.dtype:
-        if cotangent.dtype.kind == "c" and like.dtype.kind != "c":
-            cotangent = cotangent.real
-        cotangent = cotangent.astype(like.dtype)
-    return cotangent
-
-
-def as_tensors(node: Node) -> tuple[Any, tuple[Any, ...]]:
-    """A node's result and arguments, as Tensors that take up their places in the graph again."""
-
-    def lift(value: Any, parent: Node | None) -> Any:
-        return wrap(value, parent) if isinstance(value, np.ndarray | np.generic) else value
-
-    return lift(node.out, node), tuple(map(lift, node.args, node.parents))
+from autodiff.core.origin import Scope
+from autodiff.core.tensor import Tensor, load, store
 
 
 def sweep(
@@ -98,7 +44,7 @@ def sweep(
         if not node.parents:
             continue
         if node.spent:
-            raise _spent_error(node)
+            raise spent_error(node)
         if keep > 0 and g.size <= keep:
             node.grad = g._data if lifted and isinstance(g, Tensor) else g
         out, args = as_tensors(node) if lifted else (node.out, node.args)
@@ -126,13 +72,6 @@ def sweep(
     return found
 
 
-def _spent_error(node: Node) -> RuntimeError:
-    return RuntimeError(
-        f"backward: an earlier backward pass freed this graph ({operation_name(node)} at {user_line(node)}). "
-        "Compute the value again, pass retain_graph=True to the first pass, or detach() what is carried over."
-    )
-
-
 def leading_to(nodes: Sequence[Node], targets: Collection[Node]) -> list[Node]:
     """Those of `nodes`, oldest first, through which a gradient can reach a target."""
     wanted = set(targets)
@@ -155,30 +94,40 @@ def gradients(
 
     They are Tensors if `differentiable` or during a recording, and otherwise arrays.
     """
-    lifted = differentiable or current_mode().tracer is not None
+    found, fault = _explained(nodes, seeds, targets, differentiable, non_finite != "ignore", keep)
+    if fault is not None:
+        report(fault, non_finite == "raise")
+    return found
+
+
+def _explained(
+    nodes: Sequence[Node],
+    seeds: dict[Node, Any],
+    targets: Collection[Node],
+    differentiable: bool,
+    explain: bool,
+    keep: float,
+) -> tuple[dict[Node, Any], str | None]:
+    """The gradients, and why they are not finite if they are not."""
+    tracer, fault = current_mode().tracer, None
+    lifted = differentiable or tracer is not None
     with using(grad=differentiable), np.errstate(all="ignore"):
-        seeds = {node: _conjugate(seed) for node, seed in seeds.items()}
-        found = sweep(nodes, seeds, targets, lifted, keep)
+        seeds = _conjugates(seeds)
+        # A discarded value can leave a gradient finite and still poison its derivative, so a sweep that
+        # will be differentiated is careful from the start.
+        if differentiable or not all_finite((found := sweep(nodes, seeds, targets, lifted, keep)).values()):
+            found = CarefulSweep(lifted, keep).gradients(nodes, seeds, targets)
+            if explain and not all_finite(found.values()):
+                if tracer is not None:
+                    tracer.discard("a gradient is not finite")
+                fault = str(blame(nodes, seeds, targets))
         if lifted:
             found = {node: g if isinstance(g, Tensor) else Tensor(g) for node, g in found.items()}
-        if non_finite != "ignore" and not all(map(is_finite, found.values())):
-            if non_finite == "raise":
-                raise FloatingPointError("A gradient is not finite.")
-            warnings.warn("A gradient is not finite.", GradientWarning, stacklevel=3)
-        return {node: _conjugate(g) for node, g in found.items()}
+        return _conjugates(found), fault
 
 
-def _conjugate(value: Any) -> Any:
-    return np.conjugate(value) if value.dtype.kind == "c" else value
-
-
-def is_finite(value: Any) -> bool:
-    """Whether every element is finite. On a Tensor this is a branch, which a recording notes."""
-    if type(value) is np.float64:
-        return math.isfinite(value)
-    if type(value) is np.ndarray and value.flags.c_contiguous and math.isfinite(abs(np.vdot(value, value))):
-        return True
-    return bool(np.isfinite(value).all())
+def _conjugates(values: dict[Node, Any]) -> dict[Node, Any]:
+    return {node: np.conjugate(g) if g.dtype.kind == "c" else g for node, g in values.items()}
 
 
 def seed_of(loss: Tensor, caller: str, gradient: Any = None) -> dict[Node, Any]:
@@ -208,12 +157,30 @@ def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False) -> 
     seeds = seed_of(self, "backward", gradient)
     nodes = ancestry(seeds)
     leaves = {node for node in nodes if type(node) is Leaf}
+    found, fault = _explained(nodes, seeds, leaves, False, True, math.inf if retain_graph else SMALL)
+    if fault is not None:
+        report(fault, False)
     writes: list[tuple[object, str, Any]] = []
-    for leaf, g in gradients(nodes, seeds, leaves, keep=math.inf if retain_graph else SMALL).items():
+    for leaf, g in found.items():
         earlier = load(leaf, "pending")
+        if fault is not None or earlier is None:
+            leaf.fault = fault  # type: ignore[attr-defined]
         if earlier is not None:
             g = earlier + g
         writes += (leaf, "grad", g), (leaf, "pending", g)
     store(writes)
     if not retain_graph:
         release(nodes)
+
+
+def require_finite(found: dict[Tensor, Any]) -> None:
+    """Raise a FloatingPointError unless the gradients that `backward()` left on these variables are finite."""
+    with np.errstate(all="ignore"):
+        if all_finite(found.values()):
+            return
+    tracer = current_mode().tracer
+    if tracer is not None:
+        tracer.discard("a gradient is not finite")
+    faults = (variable._node.fault for variable in found if type(variable._node) is Leaf)
+    unexplained = "A gradient is not finite, though backward() left it finite: it was set or added to since."
+    raise FloatingPointError(next(filter(None, faults), unexplained))

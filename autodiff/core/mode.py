@@ -22,6 +22,9 @@ class Tracer(Protocol):
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
         """Run one operation and note it."""
 
+    def own(self, value: Any) -> Tensor:
+        """A Tensor or plain data, as a Tensor whose array the recording knows."""
+
     def constant(self, tensor: Tensor) -> None:
         """`tensor` was just made from plain data."""
 
@@ -36,6 +39,12 @@ class Tracer(Protocol):
 
     def store(self, owner: object, field: str, value: Tensor | None) -> Any:
         """Note a write to such state, and return what the attribute is to hold."""
+
+    def finite(self, tensors: Sequence[Tensor]) -> bool:
+        """Whether every element is finite. The recording relies on a yes, and keeps no trace of a no."""
+
+    def discard(self, reason: str) -> None:
+        """This call is warning or raising about its values, which a replay would not do."""
 
 
 @dataclass(frozen=True, slots=True)

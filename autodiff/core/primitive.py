@@ -11,7 +11,7 @@ import numpy as np
 
 from autodiff.core.graph import Blank, Node, next_order
 from autodiff.core.mode import current_mode
-from autodiff.core.origin import current_scope
+from autodiff.core.origin import current_scope, user_frame
 from autodiff.core.tensor import Tensor, as_array
 
 Rule = Callable[..., Any]
@@ -75,6 +75,15 @@ class Primitive:
                 return apply(self, args, params or NO_PARAMS)
         return self.forward(*args, **params)
 
+    def tracked(self, parents: list[Node | None], out: Any) -> tuple[Node | None, ...] | None:
+        """The arguments' nodes, without those that have no rule; or None if the result tracks nothing."""
+        if not self.differentiable or out.dtype.kind not in "fc":
+            return None
+        if None not in self.rules:
+            return tuple(parents)
+        kept = tuple([parent if rule else None for parent, rule in zip(parents, self.rules)])
+        return kept if any(kept) else None
+
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
 
@@ -105,18 +114,14 @@ def apply(primitive: Primitive, args: Sequence[Any], params: dict[str, Any], tra
     result = _new(Tensor)
     result._data = out
     result._node = None
-    if tracking and mode.grad and primitive.differentiable and out.dtype.kind in "fc":
-        if None in primitive.rules:
-            parents = [parent if rule else None for parent, rule in zip(parents, primitive.rules)]
-            if not any(parents):
-                return result
+    if tracking and mode.grad and (kept := primitive.tracked(parents, out)):
         if not primitive.saves:
             values = [Blank(v) if type(v) is np.ndarray and v.size > _WORTH_DROPPING else v for v in values]
         if borrowed:  # the caller may overwrite its array before the backward pass
             for i, arg in enumerate(args):
                 if type(values[i]) is np.ndarray and not isinstance(arg, Tensor):
                     values[i] = values[i].copy("K")
-        result._node = make_node(primitive, tuple(values), params, tuple(parents), out, 3)
+        result._node = make_node(primitive, tuple(values), params, kept, out, 3 if traced else 0)
     return result
 
 
@@ -126,9 +131,9 @@ def make_node(
     params: dict[str, Any],
     parents: tuple[Node | None, ...],
     out: Any,
-    depth: int,
+    depth: int = 0,
 ) -> Node:
-    """A new node, which remembers the line running `depth` frames up."""
+    """A new node, which remembers the line running `depth` frames up, or else the user's line."""
     node = Node()
     node.primitive = primitive
     node.args = args
@@ -138,7 +143,7 @@ def make_node(
     node.order = next_order()
     node.spent = False
     node.scope = current_scope()
-    frame = _getframe(depth)
+    frame = _getframe(depth) if depth else user_frame()
     node.code = frame.f_code
     node.offset = frame.f_lasti
     return node

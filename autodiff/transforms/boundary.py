@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,17 @@ import numpy as np
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.ops.conversion import detach
+from autodiff.ops.registry import alias
 from autodiff.tree import flatten
+
+Function = Callable[..., Any]
+
+
+def transformed(caller: str, f: Function) -> Callable[[Function], Function]:
+    """Give a transform's result the name and docstring of `f`, but not its attributes."""
+    if not callable(f):
+        raise TypeError(f"{caller}: takes a function, as in ad.{caller}(f)(x), not a {type(f).__name__}.")
+    return functools.wraps(f, updated=())
 
 
 def as_tensor(value: Any, caller: str, role: str) -> Tensor:
@@ -26,7 +37,7 @@ def as_tensor(value: Any, caller: str, role: str) -> Tensor:
 
 
 def holds_tensor(tree: Any) -> bool:
-    """Whether a Tensor is among the leaves. A recording's stand-in for an ndarray does not count."""
+    """Whether a Tensor is among the leaves."""
     return any(isinstance(leaf, Tensor) for leaf in flatten(tree)[0])
 
 
@@ -37,10 +48,7 @@ def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool =
     their memory, which saves a copy.
     """
     if current_mode().tracer is not None:
-        results = [value if isinstance(value, Tensor) else Tensor(value) for value in values]
-        return [
-            wrap(t._data, t._node) if tracked and t.is_leaf is False else _cut(t, tracked) for t in results
-        ]
+        return [_cut(value, tracked) if isinstance(value, Tensor) else Tensor(value) for value in values]
     if tensors:
         return [_cut(value, tracked) if isinstance(value, Tensor) else wrap(value) for value in values]
     taken: set[int] | None = set() if fresh else None
@@ -48,7 +56,7 @@ def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool =
 
 
 def _cut(tensor: Tensor, tracked: bool) -> Tensor:
-    return tensor.copy() if tracked else detach(tensor)
+    return alias(tensor) if tracked else detach(tensor)
 
 
 def _owned(array: Any, taken: set[int] | None) -> Any:

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from autodiff.core.blame import one_warning
 from autodiff.core.graph import is_live
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor
-from autodiff.transforms.boundary import as_tensor, hand_over, holds_tensor
+from autodiff.transforms.boundary import Function, as_tensor, hand_over, holds_tensor, transformed
 from autodiff.transforms.call import Argnums, Call
 from autodiff.transforms.tape import Tape
 from autodiff.tree import Structure, flatten_like, paths, unflatten
-
-Function = Callable[..., Any]
-
-
-def transformed(caller: str, f: Function) -> Callable[[Function], Function]:
-    """Give a transform's result the name and docstring of `f`, but not its attributes."""
-    if not callable(f):
-        raise TypeError(f"{caller}: takes a function, as in ad.{caller}(f)(x), not a {type(f).__name__}.")
-    return functools.wraps(f, updated=())
 
 
 def _gradient(caller: str, call: Call) -> Any:
@@ -40,7 +31,7 @@ def _gradient(caller: str, call: Call) -> Any:
             f"{out.dtype}. Reduce it with sum() or mean(), or use ad.jacobian."
         )
     seed = np.ones(out.shape, out.dtype) if out.ndim else out.dtype.type(1)
-    found = call.tape.pull([seed], call.tracked)
+    found = call.tape.pull({0: seed}, call.tracked)
     return unflatten(call.in_structure, hand_over(found, call.tensors, call.tracked, fresh=True))
 
 
@@ -55,8 +46,9 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
 
     @transformed("grad", f)
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        call = Call("grad", f, args, kwargs, argnums, has_aux)
-        found = _gradient("grad", call)
+        with one_warning():
+            call = Call("grad", f, args, kwargs, argnums, has_aux)
+            found = _gradient("grad", call)
         return (found, call.auxiliary()) if has_aux else found
 
     return gradient
@@ -67,8 +59,9 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
 
     @transformed("value_and_grad", f)
     def both(*args: Any, **kwargs: Any) -> Any:
-        call = Call("value_and_grad", f, args, kwargs, argnums, has_aux)
-        found = _gradient("value_and_grad", call)
+        with one_warning():
+            call = Call("value_and_grad", f, args, kwargs, argnums, has_aux)
+            found = _gradient("value_and_grad", call)
         return ((call.value(), call.auxiliary()) if has_aux else call.value()), found
 
     return both
@@ -94,7 +87,9 @@ def _matching(caller: str, role: str, tree: Any, structure: Structure, likes: Se
 def _product(call: Call, tape: Tape, vectors: list[Tensor], given: Any) -> list[Any]:
     live = call.tape.live or any(is_live(vector._node) for vector in vectors)
     tracked = live and current_mode().grad
-    return hand_over(tape.pull(vectors, tracked), call.tensors or holds_tensor(given), tracked, fresh=True)
+    return hand_over(
+        tape.pull(dict(enumerate(vectors)), tracked), call.tensors or holds_tensor(given), tracked, fresh=True
+    )
 
 
 def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -119,19 +114,21 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any], has_aux: bool
     """
     if not (isinstance(args, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError("jvp: the arguments and their tangents go in tuples, as in ad.jvp(f, (x,), (v,)).")
-    call = Call("jvp", f, tuple(args), {}, range(len(args)), has_aux)
-    call.tensors = call.tensors or holds_tensor(tangents)
-    vectors = _matching(
-        "jvp", "tangent", tuple(tangents), call.in_structure, [n.out for n in call.tape.inputs]
-    )
-    forward = call.tape.transposed(range(len(call.tape.outputs)))
-    tangent = unflatten(call.out_structure, _product(call, forward, vectors, ()))
+    with one_warning():
+        call = Call("jvp", f, tuple(args), {}, range(len(args)), has_aux)
+        call.tensors = call.tensors or holds_tensor(tangents)
+        vectors = _matching(
+            "jvp", "tangent", tuple(tangents), call.in_structure, [n.out for n in call.tape.inputs]
+        )
+        forward = call.tape.transposed(range(len(call.tape.outputs)))
+        tangent = unflatten(call.out_structure, _product(call, forward, vectors, ()))
     return (call.value(), tangent, call.auxiliary()) if has_aux else (call.value(), tangent)
 
 
 def hvp(f: Function, x: Any, v: Any) -> Any:
     """The Hessian of `f` at `x`, times `v`, without forming the Hessian."""
     # The Hessian is symmetric, so the gradient's pullback gives the product.
-    call = Call("hvp", lambda x: _gradient("hvp", Call("hvp", f, (x,), {}, 0)), (x,), {}, 0)
-    vectors = _matching("hvp", "vector", v, call.out_structure, call.tape.outputs)
-    return unflatten(call.in_structure, _product(call, call.tape, vectors, v))
+    with one_warning():
+        call = Call("hvp", lambda x: _gradient("hvp", Call("hvp", f, (x,), {}, 0)), (x,), {}, 0)
+        vectors = _matching("hvp", "vector", v, call.out_structure, call.tape.outputs)
+        return unflatten(call.in_structure, _product(call, call.tape, vectors, v))

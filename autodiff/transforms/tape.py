@@ -24,7 +24,7 @@ def _argument(value: Any, caller: str) -> Tensor:
     if tensor is value:
         tensor = identity(tensor)
     if tensor._node is None:
-        tensor._node = make_node(identity, (), NO_PARAMS, (), tensor._data, 1)
+        tensor._node = make_node(identity, (), NO_PARAMS, (), tensor._data)
     return tensor
 
 
@@ -58,16 +58,16 @@ class Tape:
         return any(map(is_live, self.foreign))
 
     def pull(
-        self, cotangents: Sequence[Any], tracked: bool, non_finite: Literal["warn", "ignore"] = "warn"
+        self, cotangents: dict[int, Any], tracked: bool, non_finite: Literal["warn", "ignore"] = "warn"
     ) -> list[Any]:
-        """The cotangent of each input, given one or None for each output. `tracked` ones are Tensors."""
+        """The cotangent of each input, given those of some outputs. `tracked` ones are Tensors."""
         lifted = tracked or current_mode().tracer is not None
         seeds: dict[Node, Any] = {}
-        for out, seed in zip(self.outputs, cotangents):
-            if out._node is not None and seed is not None:
+        for i, seed in cotangents.items():
+            if (node := self.outputs[i]._node) is not None:
                 if not lifted and isinstance(seed, Tensor):
                     seed = seed._data
-                seeds[out._node] = seeds[out._node] + seed if out._node in seeds else seed
+                seeds[node] = seeds[node] + seed if node in seeds else seed
         found = gradients(self.nodes, seeds, set(self.inputs), differentiable=tracked, non_finite=non_finite)
         return [found[n] if n in found else np.zeros(n.out.shape, n.out.dtype) for n in self.inputs]
 
@@ -75,8 +75,7 @@ class Tape:
         """The tape of `pull` from the chosen outputs. As that is linear, its own `pull` is forward mode."""
 
         def pull(seeds: list[Tensor]) -> list[Tensor]:
-            cotangents = dict(zip(chosen, seeds))
-            found = self.pull([cotangents.get(i) for i in range(len(self.outputs))], True, "ignore")
+            found = self.pull(dict(zip(chosen, seeds)), True, "ignore")
             return [g if isinstance(g, Tensor) else Tensor(g) for g in found]
 
         return Tape(pull, [np.ones(self.outputs[i].shape, self.outputs[i].dtype) for i in chosen], "jvp")

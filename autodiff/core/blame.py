@@ -1,0 +1,162 @@
+"""Finding the operation where a NaN or an infinity in a gradient began, and saying so once."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Collection, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.careful import CarefulSweep, Mask, Unfolded
+from autodiff.core.cotangent import Piece, all_finite, lift
+from autodiff.core.graph import Blank, Leaf, Node
+from autodiff.core.mode import current_mode, using
+from autodiff.core.origin import is_library, operation_name, scopes, user_line
+from autodiff.core.primitive import Kind
+from autodiff.core.tensor import Tensor
+
+
+class GradientWarning(RuntimeWarning):
+    """A gradient is NaN or infinite."""
+
+
+class Fault(NamedTuple):
+    """Where a gradient stopped being finite."""
+
+    node: Node | None  # None if it was given that way
+    cause: str  # what the operation did, as the rest of a sentence
+
+    def __str__(self) -> str:
+        if self.node is None:
+            return f"A gradient is not finite: {self.cause}."
+        line = user_line(self.node)
+        place = operation_name(self.node) + (f" at {line}" if line else "")
+        return f"A gradient is not finite: {place} {self.cause}."
+
+
+_GIVEN = "the cotangent or tangent that it started from holds NaN or infinity"
+_SLOPE = "has an infinite or undefined derivative there. Keep its input off that point, or discard it with np.where"
+_VALUE = (
+    "gave NaN or infinity from finite inputs. Keep them in its range, or discard the result with np.where"
+)
+_INPUT = "was given NaN or infinity in {}. Replace those values, or discard the result with np.where"
+_SUM = "has a gradient that overflowed as it was added up. Scale the loss down"
+
+
+def _is_bad(value: Any, mask: Mask = None) -> bool:
+    """Whether a reached element is not finite."""
+    if type(value) is Blank:
+        return False
+    value = (
+        value
+        if isinstance(value, Tensor)
+        else lift(np.asarray(value))
+        if current_mode().tracer
+        else np.asarray(value)
+    )
+    return not all_finite([value if mask is None else np.where(mask, value, 0)])
+
+
+class _Search(CarefulSweep):
+    """The careful sweep, noting for each node the first rule on the way to it that gave a bad number."""
+
+    def __init__(self) -> None:
+        super().__init__(lifted=current_mode().tracer is not None)
+        self.faults: dict[Node | None, Fault] = {}
+        self.masks: dict[Node, Mask] = {}
+        self.insides: dict[Node | None, Unfolded] = {}
+
+    def unfold(self, node: Node) -> Unfolded:
+        self.insides[node] = super().unfold(node)
+        return self.insides[node]
+
+    def arrived(self, node: Node, g: Any, mask: Mask) -> None:
+        self.masks[node] = mask
+        if node not in self.faults and not isinstance(g, dict) and _is_bad(g):
+            self.faults[node] = (
+                Fault(node, _SUM) if node.parents else Fault(None, "its terms overflow when added")
+            )
+
+    def sent(self, sender: Node, c: Any, receiver: Node | None) -> None:
+        if receiver not in self.faults and _is_bad(c.value if type(c) is Piece else c):
+            self.faults[receiver] = self.faults.get(sender, Fault(sender, _SLOPE))
+
+    def _bad_argument(self, node: Node) -> int | None:
+        aligned = node.primitive.kind in (Kind.ELEMENTWISE, Kind.SELECT)
+        bad = []
+        for i, (arg, parent) in enumerate(zip(node.args, node.parents)):
+            value = parent.out if type(arg) is Blank and type(parent) is Node else arg
+            mask = self.masks.get(node) if aligned else self.masks.get(parent)  # type: ignore[arg-type]
+            # A discarded choice of np.where is reached through this node's mask, but not through its own.
+            if _is_bad(value, mask) and _is_bad(value, self.masks.get(parent)):  # type: ignore[arg-type]
+                bad.append(i)
+        return next((i for i in bad if type(node.parents[i]) is Node), next(iter(bad), None))
+
+    def source(self, fault: Fault) -> Fault:
+        """A rule that was handed a bad value is not to blame: follow that back through the forward pass."""
+        node = fault.node
+        while node is not None and (i := self._bad_argument(node)) is not None:
+            parent = node.parents[i]
+            if parent is None or not parent.parents:
+                name = getattr(parent, "name", None)
+                what = (
+                    "a constant"
+                    if parent is None
+                    else "a variable"
+                    if type(parent) is Leaf
+                    else "an argument"
+                )
+                return Fault(node, _INPUT.format(what + (f" named {name!r}" if name else "")))
+            if parent.parents[0] in self.insides:
+                parent = self.insides[parent.parents[0]].outputs[parent.params["index"]]
+            node, fault = parent, Fault(parent, _VALUE)
+        return fault
+
+
+def blame(nodes: Sequence[Node], seeds: dict[Node, Any], targets: Collection[Node]) -> Fault | None:
+    """Where the NaN or infinity in these gradients began, or None if they have none. Marks the node."""
+    search = _Search()
+    with using(grad=False), np.errstate(all="ignore"):
+        search.faults = {node: Fault(None, _GIVEN) for node, seed in seeds.items() if _is_bad(seed)}
+        spoiled = [node for node, g in search.gradients(nodes, seeds, targets).items() if _is_bad(g)]
+        if not spoiled:
+            return None
+        node, cause = search.source(search.faults[spoiled[0]])
+    # In a higher derivative, the culprit may be part of a rule. The user wrote the operation that owns it.
+    while node is not None and (rule := next((s for s in scopes(node) if s.kind == "backward"), None)):
+        node, cause = rule.subject, _SLOPE if cause in (_VALUE, _SUM) else cause
+    if node is not None:
+        node.blamed = True
+    return Fault(node, cause)
+
+
+_WARNED: ContextVar[list[bool] | None] = ContextVar("autodiff.warned", default=None)
+
+
+class one_warning:
+    """Within this block, however many sweeps a transform makes, only the first bad gradient is reported."""
+
+    __slots__ = ("_token",)
+
+    def __enter__(self) -> None:
+        self._token = _WARNED.set([False]) if _WARNED.get() is None else None
+
+    def __exit__(self, *exception: object) -> None:
+        if self._token is not None:
+            _WARNED.reset(self._token)
+
+
+def report(fault: str, as_error: bool) -> None:
+    """Raise the explanation, or warn of it from the user's line."""
+    if as_error:
+        raise FloatingPointError(fault)
+    warned = _WARNED.get() or [False]
+    if not warned[0]:
+        warned[0] = True
+        frame, level = sys._getframe(), 1
+        while is_library(frame.f_code) and frame.f_back is not None:
+            frame, level = frame.f_back, level + 1
+        warnings.warn(fault, GradientWarning, stacklevel=level)

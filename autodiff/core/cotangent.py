@@ -1,0 +1,101 @@
+"""What the plain sweep and the careful one share: how a cotangent is shaped, added up and tested."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.graph import Node
+from autodiff.core.mode import current_mode
+from autodiff.core.origin import operation_name, user_line
+from autodiff.core.tensor import Tensor, wrap
+
+_ARRAYS = (np.ndarray, np.generic)
+
+
+class Piece:
+    """A cotangent that is zero outside a part of its array.
+
+    Pieces wait until all have arrived and are then put together by one call of `total(pieces, like)`,
+    which keeps a loop over `x[i]` linear.
+    """
+
+    __slots__ = ("like", "place", "total", "value")
+
+    def __init__(self, total: Callable[[list[Piece], Any], Any], value: Any, place: Any, like: Any) -> None:
+        self.total = total
+        self.value = value
+        self.place = place
+        self.like = like
+
+
+def add_pieces(pieces: list[Piece], cotangent: Any = None) -> Any:
+    """The dense sum of `pieces`, and of `cotangent` if there is one."""
+    for total in dict.fromkeys(piece.total for piece in pieces):
+        dense = total([piece for piece in pieces if piece.total is total], pieces[0].like)
+        cotangent = dense if cotangent is None else cotangent + dense
+    return cotangent
+
+
+def fit(cotangent: Any, like: Any) -> Any:
+    """Undo broadcasting and promotion: give a cotangent the shape and dtype of its value."""
+    shape = like.shape
+    if cotangent.shape != shape:
+        extra = cotangent.ndim - len(shape)
+        if extra > 0:
+            cotangent = np.add.reduce(cotangent, tuple(range(extra)))
+        if cotangent.shape != shape:
+            axes = tuple(i for i in range(-cotangent.ndim, 0) if shape[i] == 1 != cotangent.shape[i])
+            if axes:
+                cotangent = np.add.reduce(cotangent, axes, keepdims=True)
+            if cotangent.shape != shape:
+                cotangent = np.broadcast_to(cotangent, shape)
+    if cotangent.dtype != like.dtype:
+        if cotangent.dtype.kind == "c" and like.dtype.kind != "c":
+            cotangent = cotangent.real
+        cotangent = cotangent.astype(like.dtype)
+    return cotangent
+
+
+def lift(value: Any, node: Node | None = None) -> Any:
+    """An array that the graph kept, as a Tensor. Numbers and Blanks stay as they are."""
+    return wrap(value, node) if isinstance(value, _ARRAYS) else value
+
+
+def as_tensors(node: Node) -> tuple[Any, tuple[Any, ...]]:
+    """A node's result and arguments, as Tensors that take up their places in the graph again."""
+    return lift(node.out, node), tuple(map(lift, node.args, node.parents))
+
+
+def spent_error(node: Node) -> RuntimeError:
+    """The error for a second pass through a node."""
+    return RuntimeError(
+        f"backward: an earlier backward pass freed this graph ({operation_name(node)} at {user_line(node)}). "
+        "Compute the value again, pass retain_graph=True to the first pass, or detach() what is carried over."
+    )
+
+
+def is_finite(array: Any) -> bool:
+    """Whether every element is finite."""
+    if array.ndim == 0 and array.dtype.kind == "f":
+        return math.isfinite(array)
+    if array.flags.c_contiguous and math.isfinite(abs(np.vdot(array, array))):  # one pass, with no temporary
+        return True
+    return bool(np.isfinite(array).all())
+
+
+def all_finite(values: Iterable[Any]) -> bool:
+    """Whether these arrays or Tensors are finite throughout. A recording comes to rely on a yes."""
+    tracer, tensors = current_mode().tracer, []
+    for value in values:
+        if not isinstance(value, Tensor):
+            if not is_finite(value):
+                return False
+        elif tracer is not None:
+            tensors.append(value)
+        elif not is_finite(value._data):
+            return False
+    return tracer is None or tracer.finite(tensors)
