@@ -1,4 +1,4 @@
-"""A program, ready to run."""
+"""A program, ready to run: as native code where that is possible, and otherwise on NumPy."""
 
 from __future__ import annotations
 
@@ -8,28 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.program.ir import Program
+from autodiff.compiler.summary import StepSummary
+from autodiff.program.ir import Program, conform
 from autodiff.program.prune import prune
 from autodiff.program.replay import replay
-
-
-@dataclass(frozen=True)
-class StepSummary:
-    """One step of an executable, for `explain()` and for pictures."""
-
-    kind: str  # "loop", "matmul", "scatter", "check" or "numpy"
-    shape: tuple[int, ...]
-    operations: tuple[str, ...]
-    after: tuple[int, ...]  # the steps whose results it reads
+from autodiff.program.simplify import simplify
 
 
 @dataclass(frozen=True)
 class Executable:
-    """`run(*inputs)` returns a tuple of arrays that nothing else holds, one for each output.
+    """`run(*inputs)` returns a tuple of arrays that nothing else uses, one for each output.
 
     Inputs are ndarrays of any layout, NumPy scalars or Python floats, and are not written to. It returns
-    None, having changed nothing, if an input has another shape or dtype, an `expect` fails, an operation
-    raises an error, or another thread is running it. A plain call then gives the answer or the error.
+    None, having changed nothing, if an input has another shape or dtype, an `expect` fails or an operation
+    raises an error. A plain call then gives the answer or the error. Threads may run it at the same time.
     """
 
     run: Callable[..., tuple[Any, ...] | None]
@@ -39,11 +31,22 @@ class Executable:
 
 def build(program: Program) -> Executable:
     """Compile a program."""
-    program = prune(program)
+    try:
+        from autodiff.compiler.native.entry import layout_is_known
+        from autodiff.compiler.pipeline import compile_natively
+    except ModuleNotFoundError as error:
+        if not str(error.name).startswith("llvmlite"):
+            raise
+    else:
+        if layout_is_known():
+            return Executable(*compile_natively(simplify(program)), native=True)
+    return _on_numpy(prune(program))
 
+
+def _on_numpy(program: Program) -> Executable:
     def run(*inputs: Any) -> tuple[Any, ...] | None:
-        arrays = [np.asarray(value) for value in inputs]
-        if any((a.shape, a.dtype) != (var.shape, var.dtype) for a, var in zip(arrays, program.inputs)):
+        arrays = conform(inputs, program.inputs)
+        if arrays is None:
             return None
         try:
             with np.errstate(all="ignore"):
@@ -51,14 +54,9 @@ def build(program: Program) -> Executable:
         except Exception:
             return None
 
-    producer = {op.out: i for i, op in enumerate(program.ops)}
-    steps = tuple(
-        StepSummary(
-            "numpy",
-            op.out.shape,
-            (op.primitive.name,),
-            tuple(producer[v] for v in op.inputs if v in producer),
-        )
-        for op in program.ops
-    )
-    return Executable(run, steps, native=False)
+    numbers = {op.out: i for i, op in enumerate(program.ops)}
+    steps = []
+    for op in program.ops:
+        after = tuple(numbers[var] for var in op.inputs if var in numbers)
+        steps.append(StepSummary("numpy", op.out.shape, (op.primitive.name,), after))
+    return Executable(run, tuple(steps), native=False)

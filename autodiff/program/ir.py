@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,3 +52,10 @@ def _expect(holds: Any, reason: str) -> Any:
 
 # Stops the program unless every element of its boolean argument is true.
 expect = Primitive("expect", _expect, kind=Kind.OPAQUE, register=False)
+
+
+def conform(values: Sequence[Any], wanted: Sequence[Any]) -> list[Any] | None:
+    """The values as arrays, or None unless they have the wanted shapes and dtypes."""
+    arrays = [np.asarray(value) for value in values]
+    matching = [(array.shape, array.dtype) for array in arrays] == [(var.shape, var.dtype) for var in wanted]
+    return arrays if matching else None

@@ -1,0 +1,78 @@
+"""Lowering matrix products: thin ones to loops that fuse, most to a tiled kernel, and huge ones to BLAS."""
+
+from __future__ import annotations
+
+import math
+
+from autodiff.compiler.expression import Formula, cast
+from autodiff.compiler.lowering.arithmetic import UNROLLED, Rule, combine, reduce
+from autodiff.compiler.tasks import Product, Tasks
+from autodiff.program.ir import Op
+
+_TINY = 256  # multiplications in one matrix product
+_HUGE = 2**27  # past this the operands outgrow the cache, and BLAS's packing pays
+_DEEP = 512  # a sum several times this long is cut into parts, for accuracy, the cache and the threads
+
+
+def _swapped(x: Formula) -> Formula:
+    rank = len(x.shape)
+    return x.pick([*range(rank - 2), rank - 1, rank - 2])
+
+
+def _has_dense_rows(x: Formula) -> bool:
+    return x.expr.is_stored and x.expr.strides[-1] == 1
+
+
+def _as_loop(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    shape = (*batch, m, k, n)
+    left = tasks.broadcast(a.slice([..., None]), shape)
+    right = tasks.broadcast(b.slice([..., None, slice(None), slice(None)]), shape)
+    terms = Formula(combine("multiply", left.expr, right.expr), shape)
+    return reduce(tasks, "add", terms, (len(batch) + 1,)).slice([..., 0, slice(None)])
+
+
+def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    a, b = tasks.store(a), b if _has_dense_rows(b) else tasks.dense(b)
+    a, b = a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))
+    if k < 4 * _DEEP or m * n > 64 * _DEEP:
+        result = tasks.empty((*batch, m, n), a.expr.dtype)
+        tasks.done.append(Product(a, b, result.expr.source))
+        return result
+    parts, every = k // _DEEP, slice(None)
+    head, tail = slice(parts * _DEEP), slice(parts * _DEEP, k)
+    left = tasks.reshape(_swapped(a).slice([..., head, every]), (*batch, parts, _DEEP, m))
+    right = tasks.reshape(b.slice([..., head, every]), (*batch, parts, _DEEP, n))
+    partial = _as_kernel(tasks, _swapped(left), right, (*batch, parts))
+    total = reduce(tasks, "add", partial, (len(batch),)).slice([..., 0, every, every])
+    if k % _DEEP == 0:
+        return total
+    rest = _as_kernel(tasks, a.slice([..., tail]), b.slice([..., tail, every]), batch)
+    return Formula(combine("add", total.expr, rest.expr), total.shape)
+
+
+def _matmul(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
+    dtype, batch = op.out.dtype, op.out.shape[:-2]
+    a, b = Formula(cast(a.expr, dtype), a.shape), Formula(cast(b.expr, dtype), b.shape)
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    if k <= UNROLLED or m * n * k <= _TINY or dtype.kind != "f":
+        return _as_loop(tasks, a, b, batch)
+    if min(m, n) <= UNROLLED:  # bound by memory, so the large operand is read as it lies
+        if m > n:
+            return _swapped(_thin(tasks, _swapped(b), _swapped(a), batch))
+        return _thin(tasks, a, b, batch)
+    if math.prod((m, n, k)) > _HUGE and min(m, n, k) > 128:
+        return None
+    if not _has_dense_rows(b) and b.expr.is_stored and _has_dense_rows(_swapped(a)) and m < k:
+        return _swapped(_as_kernel(tasks, _swapped(b), _swapped(a), batch))  # less to transpose this way
+    return _as_kernel(tasks, a, b, batch)
+
+
+def _thin(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:
+    """A product of a few rows with a matrix."""
+    fits_cache = b.size * b.expr.dtype.itemsize <= 2**20 or b.shape[-1] <= 64
+    return (_as_kernel if _has_dense_rows(b) and fits_cache else _as_loop)(tasks, a, b, batch)
+
+
+RULES: dict[str, Rule] = {"matmul": _matmul}

@@ -1,0 +1,1 @@
+"""Writing, loading and calling machine code. Nothing here knows about Programs."""

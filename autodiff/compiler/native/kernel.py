@@ -1,0 +1,66 @@
+"""What every kernel shares: how it is called, and vectors whose elements are not neighbours in memory.
+
+A kernel is `f(words, table, chunk)`, and returns nonzero if a check failed. `words` holds two words for
+each pointer, a slot of `table` and a byte offset from the address there, and then the scalars. So one
+kernel serves every step of a program that differs only in its buffers, offsets and float constants.
+"""
+
+from __future__ import annotations
+
+from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, DType, Function, Pointer, Value
+
+MOST_CHUNKS = 64  # threads claim chunks as bits of one word
+NEAR = 4  # elements up to this far apart are read as one wide vector and shuffled, which beats a gather
+
+
+class Kernel(Function):
+    def __init__(self, pointers: int) -> None:
+        super().__init__(3)
+        self._words, self._table = map(self.pointer, self.parameters[:2])
+        self._pointers = pointers
+        self.chunk = self.parameters[2]
+
+    def argument(self, number: int, dtype: DType) -> Pointer:
+        slot, offset = (self._words + 2 * number).load(), (self._words + (2 * number + 1)).load()
+        return self.pointer((self._table + slot).load() + offset, dtype)
+
+    def scalar(self, number: int, dtype: DType) -> Value:
+        return (self._words + (2 * self._pointers + number)).load().view(FLOAT64).astype(dtype)
+
+    def share(self, size: int, total: int) -> tuple[Value | int, Value | int]:
+        """This chunk's part of `range(total)`."""
+        if size >= total:
+            return 0, total
+        start = self.chunk * size
+        return start, (start + size).intrinsic("smin", total)
+
+
+def _spacing(
+    at: Pointer, stride: int, lanes: int, mask: Value | None
+) -> tuple[Pointer, list[int], list[int], Value]:
+    """A wide vector over strided elements: its start, each lane's place, each place's lane, and its mask."""
+    first = min(stride * (lanes - 1), 0)
+    places = [lane * stride - first for lane in range(lanes)]
+    owners = [places.index(place) if place in places else lanes for place in range(lanes * abs(stride))]
+    active = at.code.number(True, BOOL, lanes) if mask is None else mask.spread(lanes)
+    return at + first, places, owners, active.shuffle(owners)
+
+
+def read(at: Pointer, stride: int, lanes: int, mask: Value | None) -> Value:
+    """`lanes` elements, `stride` apart."""
+    if lanes == 1 or (stride == 1 and at.lanes == 1):
+        return at.load(lanes, mask)
+    if at.lanes == 1 and 0 < abs(stride) <= NEAR:
+        start, places, owners, active = _spacing(at, stride, lanes, mask)
+        return start.load(len(owners), active).shuffle(places)
+    return (at + at.code.vector([lane * stride for lane in range(lanes)], INT64)).load(lanes, mask)
+
+
+def write(at: Pointer, stride: int, value: Value, mask: Value | None) -> None:
+    if value.lanes == 1 or stride == 1:
+        at.store(value, mask)
+    elif abs(stride) <= NEAR:
+        start, _, owners, active = _spacing(at, stride, value.lanes, mask)
+        start.store(value.shuffle(owners), active)
+    else:
+        (at + at.code.vector([lane * stride for lane in range(value.lanes)], INT64)).store(value, mask)

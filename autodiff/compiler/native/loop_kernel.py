@@ -1,0 +1,204 @@
+"""Code for a nest of loops, vectorised along the last axis."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.compiler.native.builder import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Pointer, Value
+from autodiff.compiler.native.elementwise import ELEMENTWISE
+from autodiff.compiler.native.kernel import Kernel, read, write
+from autodiff.compiler.native.machine import Target
+
+_LONG_SUM = 32  # terms in each lane, past which a float32 sum is kept in float64 to match pairwise accuracy
+
+
+class Instruction(NamedTuple):
+    """One line of a loop body. `args` are the numbers of earlier lines.
+
+    - "const": `number` itself. "scalar": the kernel's scalar of that `number`.
+    - "index": `number` plus the loop counters times `strides`.
+    - "load": from pointer `number` at `strides`; with args, moved by the first and only where the second holds.
+    - "set": stores its first argument likewise, moved by the second. "accumulate" adds it to what is there.
+    - "reduce": combines it by the ufunc `combine` over the axes whose stride is 0.
+    - "check": fails the kernel unless its argument is true throughout.
+    - "astype", or the name of an elementwise operation.
+    """
+
+    op: str
+    dtype: DType
+    args: tuple[int, ...] = ()
+    number: Any = None
+    strides: tuple[int, ...] = ()
+    combine: str = ""
+    chunk_stride: int = 0  # between the partial results of a reduction whose axis is split into chunks
+
+
+class LoopKernel(NamedTuple):
+    shape: tuple[int, ...]
+    body: tuple[Instruction, ...]
+    pointers: int
+    lanes: int
+    split: int  # the axis that is cut into chunks
+    share: int  # how much of it a chunk takes
+
+    def emit(self, target: Target) -> Kernel:
+        return _Emitter(self, target).emit()
+
+
+def depths(body: tuple[Instruction, ...]) -> list[int]:
+    """For each line, the number of loops that it must be inside."""
+    found: list[int] = []
+    for line in body:
+        own = max([axis + 1 for axis, stride in enumerate(line.strides) if stride], default=0)
+        found.append(max([own, *(found[arg] for arg in line.args)]))
+    return found
+
+
+def identity(combine: str, dtype: DType) -> Any:
+    """The value that a reduction starts from."""
+    if combine in ("add", "multiply") or dtype == BOOL:
+        return combine in ("multiply", "minimum")
+    low, high = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low if combine == "maximum" else high
+
+
+class _Emitter:
+    def __init__(self, kernel: LoopKernel, target: Target) -> None:
+        self.kernel, self.target, self.rank = kernel, target, len(kernel.shape)
+        self.code = code = Kernel(kernel.pointers)
+        self.bounds: list[tuple[Any, Any]] = [(0, n) for n in kernel.shape]
+        if kernel.shape:
+            self.bounds[kernel.split] = code.share(kernel.share, kernel.shape[kernel.split])
+        self.values: dict[int, Value] = {}
+        self.totals: dict[int, Value] = {}  # running results held in registers, by line
+        self.counters: list[Value] = []
+        self.mask: Value | None = None  # the lanes in use, where a row does not fill its last vector
+        self.pointers: dict[int, Pointer] = {}
+        self.levels: list[list[int]] = [[] for _ in range(self.rank + 1)]
+        self.opened: list[list[int]] = [[] for _ in range(self.rank + 1)]  # the totals that span each level
+        for i, (line, depth) in enumerate(zip(kernel.body, depths(kernel.body))):
+            stores = line.op in ("set", "accumulate", "reduce")
+            self.levels[self.rank if stores or line.op == "check" else depth].append(i)
+            if stores or line.op == "load":
+                self.pointers[i] = code.argument(line.number, line.dtype)
+            if line.chunk_stride:
+                self.pointers[i] += code.chunk * line.chunk_stride
+            if line.op == "reduce" and not line.strides[-1]:
+                self.opened[max([a + 1 for a, s in enumerate(line.strides) if s], default=0)].append(i)
+
+    def emit(self) -> Kernel:
+        self.totals[-1] = self.code.number(False, BOOL, self.kernel.lanes)  # has a check failed?
+        self.level(0)
+        return self.code.close(self.totals[-1].any().astype(INT64))
+
+    def level(self, depth: int) -> None:
+        body, lanes = self.kernel.body, self.kernel.lanes
+        for i in self.levels[depth]:
+            self.line(i, body[i], lanes if depth == self.rank else 1)
+        if depth == self.rank:
+            return
+        for i in self.opened[depth]:
+            line = body[i]
+            long = line.combine == "add" and math.prod(self.kernel.shape[depth:]) > _LONG_SUM * lanes
+            dtype = FLOAT64 if long and line.dtype == FLOAT32 else line.dtype
+            self.totals[i] = self.code.number(identity(line.combine, dtype), dtype, lanes)
+        if depth < self.rank - 1:
+            self.loop(depth, *self.bounds[depth], 1, ragged=False)
+        else:
+            self.rows(depth)
+        for i in self.opened[depth]:
+            total = self.totals.pop(i).fold(ELEMENTWISE[body[i].combine].emit)
+            self.merge(i, body[i], total.astype(body[i].dtype))
+
+    def rows(self, depth: int) -> None:
+        lanes, length, (start, stop) = self.kernel.lanes, self.kernel.shape[-1], self.bounds[depth]
+        whole = length - length % lanes
+        if whole in (0, length) or (self.target.has_masks and length > 2 * lanes):
+            self.loop(depth, start, stop, lanes, ragged=whole < length)
+        else:
+            self.loop(
+                depth, start, whole if isinstance(stop, int) else stop.intrinsic("smin", whole), lanes, False
+            )
+            self.loop(depth, whole, stop, lanes, ragged=True)
+
+    def loop(self, depth: int, start: Any, stop: Any, step: int, ragged: bool) -> None:
+        code = self.code
+        with code.loop(start, stop, step, list(self.totals.values())) as loop:
+            self.totals = dict(zip(self.totals, loop.carried))
+            self.counters.append(loop.index)
+            if ragged and isinstance(start, int) and isinstance(stop, int) and stop - start < step:
+                self.mask = code.vector([lane < stop - start for lane in range(step)], BOOL)
+            elif ragged:
+                left = (self.kernel.shape[-1] - loop.index).intrinsic("smin", step)
+                self.mask = code.vector(range(step), INT32) < left.astype(INT32)
+            self.level(depth + 1)
+            self.mask = None
+            self.counters.pop()
+            loop.carried = list(self.totals.values())
+        self.totals = dict(zip(self.totals, loop.carried))
+
+    def offset(self, strides: tuple[int, ...]) -> Any:
+        terms = [counter if s == 1 else counter * s for counter, s in zip(self.counters, strides) if s]
+        return sum(terms[1:], terms[0]) if terms else 0
+
+    def line(self, i: int, line: Instruction, lanes: int) -> None:
+        code, args = self.code, [self.values[arg] for arg in line.args]
+        stride = line.strides[-1] if line.strides else 0
+        match line.op:
+            case "const":
+                self.values[i] = code.number(line.number, line.dtype)
+            case "scalar":
+                self.values[i] = code.scalar(line.number, line.dtype)
+            case "index":
+                first = code.number(self.offset(line.strides) + line.number, INT64).astype(line.dtype)
+                steps = [lane * stride for lane in range(lanes)]
+                self.values[i] = first + code.vector(steps, line.dtype) if lanes > 1 else first
+            case "load":
+                at, mask = self.pointers[i] + self.offset(line.strides), self.mask
+                if args:
+                    at += args[0]
+                    if (
+                        self.kernel.body[line.args[1]].op != "const"
+                        or not self.kernel.body[line.args[1]].number
+                    ):
+                        mask = args[1] if mask is None else mask & args[1]
+                self.values[i] = read(at, stride, lanes, mask)
+            case "set" | "accumulate":
+                at, value = self.pointers[i] + self.offset(line.strides), args[0].spread(lanes)
+                at = at + args[1] if len(args) > 1 else at
+                if line.op == "accumulate":
+                    value = ELEMENTWISE["add"].emit(read(at, stride, lanes, self.mask), value)
+                write(at, stride, value, self.mask)
+            case "reduce" if i in self.totals:
+                total = self.totals[i]
+                new = ELEMENTWISE[line.combine].emit(total, args[0].astype(total.dtype))
+                self.totals[i] = new if self.mask is None else self.mask.select(new, total)
+            case "reduce":
+                self.merge(i, line, args[0].spread(lanes))
+            case "check":
+                self.totals[-1] |= ~args[0] if self.mask is None else self.mask & ~args[0]
+            case "astype":
+                self.values[i] = args[0].astype(line.dtype)
+            case _:
+                self.values[i] = ELEMENTWISE[line.op].emit(*args)
+
+    def merge(self, i: int, line: Instruction, value: Value) -> None:
+        """Store a reduction's result, combined with those of earlier turns of the enclosing loops."""
+        at, stride = self.pointers[i] + self.offset(line.strides), line.strides[-1]
+        turns = [
+            counter.differs(start)
+            for counter, (start, _), moves in zip(self.counters, self.bounds, line.strides)
+            if not moves
+        ]
+        if turns:
+            later = turns[0]
+            for turn in turns[1:]:
+                later |= turn
+            earlier = later.select(
+                read(at, stride, value.lanes, self.mask), identity(line.combine, line.dtype)
+            )
+            value = ELEMENTWISE[line.combine].emit(earlier, value)
+        write(at, stride, value, self.mask)

@@ -1,0 +1,56 @@
+"""The passes from a simplified program to native code, in order."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from autodiff.compiler.expression import Buffer, forget_expressions
+from autodiff.compiler.fusion import fuse
+from autodiff.compiler.link import link
+from autodiff.compiler.lowering import lower
+from autodiff.compiler.native.loop_kernel import LoopKernel
+from autodiff.compiler.native.machine import Target, host
+from autodiff.compiler.native.matmul_kernel import MatmulKernel
+from autodiff.compiler.steps import Step, make_steps
+from autodiff.compiler.summary import StepSummary
+from autodiff.program.ir import Program
+
+_lock = threading.RLock()  # over the table of expressions and LLVM's code generator
+_PLUMBING = {"const", "scalar", "index", "load", "set", "astype"}
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+
+
+def plan(program: Program, target: Target) -> list[Step]:
+    """The steps that run a program on this processor."""
+    with _lock:
+        try:
+            return make_steps(fuse(lower(program, target)), target)
+        finally:
+            forget_expressions()
+
+
+def compile_natively(
+    program: Program, target: Target | None = None
+) -> tuple[Callable[..., Any], tuple[StepSummary, ...]]:
+    with _lock:
+        steps = plan(program, target or host())
+        return link(program, steps, target or host()), tuple(_summaries(steps))
+
+
+def _summaries(steps: Sequence[Step]) -> Iterator[StepSummary]:
+    writers: dict[Buffer, int] = {}
+    for number, step in enumerate(steps):
+        after = tuple(sorted({writers[buffer] for buffer in step.reads if buffer in writers}))
+        writers |= dict.fromkeys(step.writes, number)
+        action = step.action
+        if isinstance(action, LoopKernel):
+            names = [
+                _REDUCTIONS.get(line.combine, line.op) for line in action.body if line.op not in _PLUMBING
+            ]
+            yield StepSummary("loop", action.shape, tuple(names) or ("copy",), after)
+        elif isinstance(action, MatmulKernel):
+            yield StepSummary("matmul", (*action.batch, action.m, action.n), ("matmul",), after)
+        else:
+            yield StepSummary("numpy", action.op.out.shape, (action.op.primitive.name,), after)

@@ -1,0 +1,12 @@
+"""What `explain()` and pictures are told about a compiled program."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class StepSummary(NamedTuple):
+    kind: str  # "loop", "matmul" or "numpy"
+    shape: tuple[int, ...]
+    operations: tuple[str, ...]
+    after: tuple[int, ...]  # the steps whose results it reads

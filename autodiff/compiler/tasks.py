@@ -1,0 +1,163 @@
+"""The units of work that a program is lowered to, and the decisions about what to store and in what order."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from autodiff.compiler.expression import Buffer, Expr, Formula, Shape, Strides, dense_strides, leaves, stored
+from autodiff.compiler.native.builder import DType
+from autodiff.compiler.native.kernel import NEAR
+from autodiff.compiler.native.machine import Target
+from autodiff.program.ir import Op
+
+
+@dataclass(eq=False, slots=True)
+class Store:
+    """A loop over `shape`, innermost axis last, that does `op` with `value`: see Instruction."""
+
+    op: str
+    shape: Shape
+    value: Expr
+    target: Expr | None  # a load that names the place; None for a check
+    combine: str = ""
+
+    @property
+    def loads(self) -> list[Expr]:
+        below = leaves(self.value) + (self.target.leaves if self.target else ())
+        return [leaf for leaf in below if leaf.op == "load"]
+
+    @property
+    def result(self) -> Buffer | None:
+        return self.target.source if self.target else None
+
+
+@dataclass(eq=False, slots=True)
+class Product:
+    """A matrix product of two stored arrays with equal leading axes, whose result is dense."""
+
+    a: Formula
+    b: Formula
+    result: Buffer
+
+    @property
+    def loads(self) -> list[Expr]:
+        return [self.a.expr, self.b.expr]
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """An operation left to NumPy, on stored arrays and Python numbers, whose result is dense."""
+
+    op: Op
+    args: list[Any]
+    result: Buffer
+
+    @property
+    def loads(self) -> list[Expr]:
+        return [arg.expr for arg in self.args if type(arg) is Formula]
+
+
+Task = Store | Product | Call
+
+
+@functools.lru_cache(4096)
+def _loop_order(shape: Shape, accesses: tuple[Strides, ...], reduced: Shape, cost: int, lanes: int) -> Shape:
+    """The axes to loop over, outermost first: as the largest array lies, and last the best one for vectors."""
+    axes = [axis for axis, n in enumerate(shape) if n != 1]
+    if len(axes) < 2:
+        return tuple(axes)
+    largest = max(
+        accesses, key=lambda s: math.prod(shape[a] for a in axes if s[a]), default=dense_strides(shape)
+    )
+    moving = iter(sorted((axis for axis in axes if largest[axis]), key=lambda axis: -abs(largest[axis])))
+    axes = [next(moving) if largest[axis] else axis for axis in axes]
+
+    def price(inner: int) -> float:
+        steps = [abs(strides[inner]) for strides in accesses]
+        each = cost + 1 + sum(step if step <= NEAR else 2 * lanes for step in steps)
+        row = math.ceil(shape[inner] / lanes) * each + (8 if inner in reduced else 2)
+        return row / shape[inner] * (1 if inner == axes[-1] else 1.5)  # the usual order fuses more often
+
+    inner = min(reversed(axes), key=price)
+    return (*(axis for axis in axes if axis != inner), inner)
+
+
+@dataclass
+class Tasks:
+    """A growing list of tasks, each after those whose results it reads."""
+
+    target: Target
+    done: list[Task] = field(default_factory=list)
+    _stored: dict[Formula, Formula] = field(default_factory=dict)
+    _dense: dict[Formula, Formula] = field(default_factory=dict)
+
+    def order(self, value: Formula, target: Formula | None = None, reduced: Shape = ()) -> Shape:
+        found = leaves(value.expr) + (leaves(target.expr) if target else ())
+        accesses = tuple([leaf.strides for leaf in found if leaf.op == "load"])
+        lanes = min(self.target.lanes(value.expr.dtype), self.target.vector_bytes // 4)
+        return _loop_order(value.shape, accesses, reduced, value.expr.cost, lanes)
+
+    def add(
+        self, op: str, value: Formula, target: Formula | None, order: Shape | None = None, combine: str = ""
+    ) -> None:
+        """Add a loop that stores, accumulates, reduces or checks `value`."""
+        if value.size:
+            order = self.order(value, target) if order is None else order
+            value = value.pick(order)
+            self.done.append(Store(op, value.shape, value.expr, target and target.pick(order).expr, combine))
+
+    def empty(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Formula:
+        return stored(Buffer(math.prod(shape), dtype), shape, order)
+
+    def latest(self, value: Formula) -> Formula:
+        """`value` as read from memory, if it has been stored."""
+        return self._stored.get(value, value)
+
+    def store(self, value: Formula) -> Formula:
+        """`value` as a view of a buffer, laid out in whatever way is fastest to fill."""
+        if value.expr.is_stored:
+            return value
+        if value not in self._stored:
+            found = leaves(value.expr)
+            shape = tuple(
+                [n if any([leaf.strides[a] for leaf in found]) else 1 for a, n in enumerate(value.shape)]
+            )
+            compact = Formula(value.expr, shape)
+            order = self.order(compact)
+            place = self.empty(shape, value.expr.dtype, order)
+            self.add("set", compact, place, order)
+            self._stored[value] = Formula(place.expr, value.shape)
+        return self._stored[value]
+
+    def copy(self, value: Formula) -> Formula:
+        """`value` in a new buffer, in C order."""
+        place = self.empty(value.shape, value.expr.dtype)
+        self.add("set", value, place)
+        return place
+
+    def dense(self, value: Formula) -> Formula:
+        """`value` as a view of a buffer in C order."""
+        value = self.latest(value)
+        if value.expr.is_stored and value.expr.strides == dense_strides(value.shape):
+            return value
+        if value not in self._dense:
+            self._dense[value] = self.copy(value)
+            if not value.expr.is_stored:
+                self._stored[value] = self._dense[value]
+        return self._dense[value]
+
+    def reshape(self, value: Formula, shape: Shape) -> Formula:
+        view = value.reshape(shape) or self.dense(value).reshape(shape)
+        assert view is not None
+        return view
+
+    def broadcast(self, value: Formula, shape: Shape) -> Formula:
+        """`value` spread over `shape`, stored first if that saves computing it again and again."""
+        if value.shape == shape:
+            return value
+        if value.expr.cost > (12 if value.size == 1 else 1) and value.size < math.prod(shape):
+            value = self.store(value)
+        return value.broadcast(shape)
