@@ -51,13 +51,13 @@ transpose = _top_level("transpose")
 where = _top_level("where")
 
 if TYPE_CHECKING:
-    from autodiff.drawing import draw
+    from autodiff.drawing import Drawing, draw
     from autodiff.jitting import CompileError, CompileWarning, jit
     from autodiff.testing import GradientError, InconclusiveError, gradcheck
     from autodiff.transforms import checkpoint, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap
 
 _ON_FIRST_USE = {
-    "drawing": ("draw",),
+    "drawing": ("draw", "Drawing"),
     "jitting": ("jit", "CompileError", "CompileWarning"),
     "testing": ("gradcheck", "GradientError", "InconclusiveError"),
     "transforms": (

@@ -9,10 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from autodiff.core.backward import gradients, leading_to, seed_of
+from autodiff.core.backward import gradients, leading_to, require_finite, seed_of
+from autodiff.core.cotangent import all_finite
 from autodiff.core.graph import SMALL, Leaf, ancestry, release
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor, load, store
+from autodiff.ops.activation import _before_sigmoid as before_sigmoid
+
+__all__ = ["all_finite", "before_sigmoid", "commit", "loss_gradients", "read", "take_gradients"]
 
 
 def read(tensor: Tensor) -> Any:
@@ -60,10 +64,14 @@ def loss_gradients(
 
 
 def take_gradients(variables: Iterable[Tensor]) -> dict[Tensor, Any]:
-    """The gradients that `backward()` left and nothing has applied yet, which now count as applied."""
+    """The gradients that `backward()` left and nothing has applied yet, which now count as applied.
+
+    One that is not finite raises a FloatingPointError, and they count as applied all the same.
+    """
     found = {}
     for variable in variables:
         if type(variable._node) is Leaf and (pending := load(variable._node, "pending")) is not None:
             found[variable] = read(pending)
     store([(variable._node, "pending", None) for variable in found])
+    require_finite(found)
     return found
