@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from autodiff.core.graph import Leaf, Node, is_live
+from autodiff.core.graph import CONSTANT_NAMES, Leaf, Node, is_live
 from autodiff.core.interface import Methods
 from autodiff.core.mode import current_mode
-
-CONSTANT_NAMES: dict[int, str] = {}  # by the id of the array, which is all that a node keeps of a constant
 
 
 class Tensor(Methods):
@@ -169,6 +167,11 @@ class Tensor(Methods):
             tracer.escape(self, how)
         return self._data
 
+    def _stand_in(self, kind: type) -> Any:
+        """What `jit` gives the function in place of the ndarray or the number that it asked for, or None."""
+        stand_in = getattr(current_mode().tracer, "converted", None)
+        return stand_in and stand_in(self, kind)
+
     def _decide(self) -> Any:
         tracer = current_mode().tracer
         if tracer is None:
@@ -183,7 +186,8 @@ class Tensor(Methods):
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the values, as an ndarray."""
-        return np.array(self._reveal("numpy()"))
+        stand_in = self._stand_in(np.ndarray)
+        return np.array(self._reveal("numpy()")) if stand_in is None else stand_in
 
     def to_numpy(self) -> NDArray[Any]:
         """The same as `numpy()`, under the name that matplotlib looks for."""
@@ -191,9 +195,13 @@ class Tensor(Methods):
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        stand_in = self._stand_in(float) if self.size == 1 else None
+        return self._item("item()") if stand_in is None else stand_in
+
+    def _item(self, how: str) -> Any:
         if self.size != 1:
             raise ValueError(f"item: the Tensor has shape {self.shape}, not one element. Use t.numpy().")
-        return self._reveal("item()").item()
+        return self._reveal(how).item()
 
     def tolist(self) -> Any:
         """The values, as nested lists."""
@@ -218,14 +226,15 @@ class Tensor(Methods):
 
     def __float__(self) -> float:
         self._check_conversion("float(t)", _FLOAT_ADVICE)
-        return float(self.item())
+        return float(self._item("float(t)"))
 
     def __complex__(self) -> complex:
         self._check_conversion("complex(t)", _FLOAT_ADVICE)
-        return complex(self.item())
+        return complex(self._item("complex(t)"))
 
     def __int__(self) -> int:
-        return int(self._decide().item() if self.size == 1 and self.dtype.kind in "biu" else self.item())
+        exact = self.size == 1 and self.dtype.kind in "biu"
+        return int(self._decide().item() if exact else self._item("int(t)"))
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -244,7 +253,7 @@ class Tensor(Methods):
         return (self[i] for i in range(len(self)))
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec and self.size == 1 else format(str(self), spec)
+        return format(self._item("formatting") if spec and self.size == 1 else str(self), spec)
 
     def __repr__(self) -> str:
         parts = [np.array2string(np.asarray(self._reveal("printing")), separator=", ", prefix="Tensor(")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,17 @@ from autodiff.core.mode import using
 from autodiff.core.origin import Line
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.compiled import Compiled, assemble
-from autodiff.jitting.errors import Refusal
-from autodiff.jitting.guards import Guards, Place
-from autodiff.jitting.inputs import Inputs, argument_places, children
+from autodiff.jitting.errors import Doubt, Refusal, Setback
+from autodiff.jitting.guards import Guards
+from autodiff.jitting.inputs import Inputs, Policy, given, place_of
+from autodiff.jitting.path import Path
 from autodiff.jitting.reach import Reach
-from autodiff.jitting.recording import Rehearsal, State
+from autodiff.jitting.recording import OUTER_GRAPH, Rehearsal, State
 from autodiff.jitting.results import Results, agree, disagreement
-from autodiff.jitting.watch import MAX_INSTRUCTIONS, Path, Watch
-
-Policy = Callable[[str, Any, bool], bool]
+from autodiff.jitting.watch import Watch, another_way
 
 
-def state_of(tensors: list[Tensor]) -> State:
-    """What the cells of these Tensors hold now."""
+def _state_of(tensors: list[Tensor]) -> State:
     state: State = {}
     for tensor in tensors:
         state[id(tensor), "_data"] = tensor._data
@@ -35,87 +32,93 @@ def state_of(tensors: list[Tensor]) -> State:
 
 
 class Attempt:
-    """Takes a snapshot of all that the code in `known` can reach. Then `call`, and then `compile`."""
+    """Takes a snapshot of all that the code in `known` can reach. Then `call`, `check` and `compile`."""
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], known: Path) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs
+        self.function, self.args, self.kwargs, self.known = function, args, kwargs, known
         self.snapshot = self._reach(known)
         self.tensors = [random.stream, *(tensor for tensor, _ in self.snapshot.tensors.values())]
-        self.before = state_of(self.tensors)
+        self.before = _state_of(self.tensors)
+        self.unspent = [t._node for t in self.tensors if t._node is not None and not t._node.spent]
         self.watch = Watch()
 
     def _reach(self, path: Path) -> Reach:
         reach = Reach(path, Guards())
-        for value, place in zip(self.args, argument_places(self.function, self.args)):
+        for _, value, place in given(self.function, self.args, self.kwargs):
             reach.visit(value, place)
-        for key, value in self.kwargs.items():
-            reach.visit(value, Place(key, None))
-        reach.visit(self.function, Place(getattr(self.function, "__name__", "the function"), None))
+        reach.visit(self.function, place_of(self.function))
         reach.finish()
         return reach
 
     def call(self) -> Any:
         """The real call."""
         self.result = self.watch.call(self.function, self.args, self.kwargs)
-        self.after = state_of(self.tensors)
+        self.after = _state_of(self.tensors)
         return self.result
 
     def check(self) -> None:
         """Refuse a call that did more than a program can."""
-        if not self.watch.complete:
-            raise Refusal(f"it runs more than {MAX_INSTRUCTIONS:,} Python instructions, or starts a debugger")
+        ran_new_code = self.known.absorb(self.watch.path)  # which the snapshot did not cover
+        if self.watch.refusal is not None:
+            raise self.watch.refusal
         reach = self._reach(self.watch.path)
-        if reach.opaque:
-            reach.opaque[0].passing = reach.opaque[0].passing or self._first_change() is not None
-            raise reach.opaque[0]
-        if (change := self._first_change()) is not None:
-            raise change
+        changed = next(iter(self.snapshot.guards.failing()), None)
+        for refusal in reach.opaque:
+            certain = changed is None and refusal.reason in [each.reason for each in self.snapshot.opaque]
+            raise refusal if certain else Doubt(refusal.reason, refusal.line)
+        if changed is not None:
+            advice = "Keep state in a Tensor and assign() it, or change it outside the function"
+            raise Doubt(f"it changes {changed.place.quoted()}. {advice}", changed.place.line)
         for key, code in self.watch.direct.items():
             if key not in reach.codes:
                 line = Line(code.co_filename, code.co_firstlineno)
-                raise Refusal(f"it reaches `{code.co_qualname}` in a way that cannot be guarded", line, True)
+                raise Doubt(f"it reaches `{code.co_qualname}` in a way that cannot be guarded", line)
+        if any(node.spent for node in self.unspent):
+            raise Refusal(OUTER_GRAPH)
+        names = reach.names
+        if {"raise", "call"} & {*np.geterr().values(), *(names.texts if "errstate" in names.users else ())}:
+            raise Refusal("NumPy is set to raise floating-point errors, which native code does not")
+        if ran_new_code:
+            raise Setback("it ran new code")
 
-    def _first_change(self) -> Refusal | None:
-        for guard in self.snapshot.guards.failing():
-            advice = "Keep state in a Tensor and assign() it, or change it outside the function"
-            return Refusal(f"it changes `{guard.place.label}`. {advice}", guard.place.line, passing=True)
-        return None
-
-    def compile(self, traces: Policy) -> Compiled:
+    def compile(self, name: str, policy: Policy | None) -> Compiled:
         """Rehearse the call from the state that it began with, and compile that."""
-        rehearsal, watch = Rehearsal(self.before), Watch()
-        inputs = Inputs(self.watch.path, rehearsal, traces)
+        rehearsal = Rehearsal(self.tensors, self.before)
+        inputs = Inputs(self.watch.path, rehearsal, policy)
+        result = self._rehearse(inputs)
+        # If another thread drew random numbers meanwhile, the values cannot be compared.
+        stream = id(random.stream), "_data"
+        if stream in rehearsal.written and not agree(self.after[stream], rehearsal.written[stream]):
+            rehearsal.comparable = False
+        for key, value in self.after.items() if rehearsal.comparable else ():
+            if key != stream and not agree(value, rehearsal.written.get(key, self.before.get(key))):
+                raise disagreement()
+        results = Results(inputs)
+        return assemble(name, inputs, results, results.build(self.result, result))
+
+    def _rehearse(self, inputs: Inputs) -> Any:
         function, args, kwargs = inputs.take(self.function, self.args, self.kwargs)
-        containers = Reach(Path(), Guards())  # the rehearsal has its own copies of the arguments' lists
-        for given in inputs.given.values():
-            if children(given) is not None:
-                containers._container(given, Place("an argument", None))
+        for refusal in inputs.reach.opaque:
+            raise refusal
+        watch = Watch(script=self.watch.path)
         try:
-            with using(tracer=rehearsal), np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            with using(tracer=inputs.rehearsal), np.errstate(all="ignore"):
                 result = watch.call(function, args, kwargs)
         except Exception as error:
-            raise _failure(error, self.watch.path) from error
-        finally:
+            raise _failure(error, watch.path) from error
+        finally:  # the real call stored what was there already, but this one may have stored a stand-in
             changed = list(self.snapshot.guards.failing())
             for guard in changed:
                 if guard.restore is not None:
                     guard.restore()
-        for guard in [*changed, *containers.guards.failing()]:
-            raise Refusal(f"it stores a value in `{guard.place.label}`", guard.place.line, passing=True)
-        if watch.unrecorded is not None:
-            raise Refusal("a primitive reads a value that is not one of its arguments", watch.unrecorded)
-        if (line := self.watch.path.departure(watch.path)) is not None:
-            raise Refusal("it goes another way when its arrays and numbers are Tensors", line, passing=True)
-        if self.watch.path.absorb(watch.path):  # rules run on Tensors, and may name more
-            self.check()
-            return self.compile(traces)
-        for key, value in self.after.items():
-            if not agree(value, rehearsal.written.get(key, self.before.get(key))) and key[0] != id(
-                random.stream
-            ):
-                raise disagreement()
-        results = Results(inputs)
-        return assemble(inputs, results, results.build(self.result, result))
+        if changed or inputs.reach.copies.were_changed():
+            where = changed[0].place.quoted() if changed else "an object that outlives the call"
+            raise Doubt(f"it stores a value in {where}", changed[0].place.line if changed else None)
+        if watch.refusal is not None:
+            raise watch.refusal
+        if (line := self.watch.path.skipped_by(watch.path)) is not None:
+            raise another_way(line)
+        return result
 
 
 def _failure(error: Exception, path: Path) -> Refusal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,18 +12,20 @@ import numpy as np
 from autodiff.compiler.executable import Executable, build
 from autodiff.core.graph import Leaf, Node
 from autodiff.core.mode import current_mode
-from autodiff.core.tensor import Tensor
+from autodiff.core.primitive import Primitive
+from autodiff.core.tensor import Tensor, wrap
 from autodiff.core.views import base_of
 from autodiff.jitting.errors import Refusal
 from autodiff.jitting.guards import Guards, Place
 from autodiff.jitting.inputs import Inputs
 from autodiff.jitting.recording import OUTER_GRAPH
 from autodiff.jitting.results import Results
-from autodiff.jitting.watch import WATCHED
-from autodiff.program.ir import Var
+from autodiff.program.deferred import Deferred
+from autodiff.program.ir import Var, expect
 from autodiff.program.record import Cell
 
 MISS: Any = object()
+_FILE = os.path.join(os.path.dirname(__file__), "<call>")  # so that messages take it for our code
 
 
 @dataclass(eq=False)
@@ -35,77 +38,91 @@ class Compiled:
     sources: list[tuple[str, Place, Var]]  # an expression for each input
     compared: list[tuple[str, int]]  # the captured arrays that each call compares, with their bytes
     checks: list[str]
-    reason: str = "first call"
+    reason: str = ""  # why it was compiled
+    used: int = 0  # when it last became the latest program
 
     def why_not(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, str]:
-        """How far a call gets before it misses, and what stops it."""
+        """How nearly it took a call that it missed, and what stopped it."""
         variables = {"args": args, "kwargs": kwargs}
-        for guard in self.guards.failing(variables):
-            return list(self.guards.items).index(guard.fails), f"`{guard.place.label}` changed"
+        if failing := list(self.guards.failing(variables)):
+            return -len(failing), f"{failing[0].place.quoted()} changed"
         for source, place, var in self.sources:
             value = np.asarray(eval(source, self.guards.namespace, variables))
             if (value.shape, value.dtype) != (var.shape, var.dtype):
-                return 10**6, f"`{place.label}` is now {value.dtype}{list(value.shape)}"
+                return 0, f"{place.quoted()} is {value.dtype}{list(value.shape)}"
         if not self.checks:
-            return 10**7, "another thread was running the program"
-        return 10**7, f"a check failed: {' or '.join(self.checks[:3])}"
+            return 1, "another thread was running the program"
+        return 1, f"a check failed: {', or '.join(self.checks[:3])}"
 
 
-def is_shared(tensor: Tensor) -> bool:
-    """Whether a write to `tensor` has to reach other Tensors: its base, or its living views."""
-    views = (ref() for ref in (tensor._views or {}).values())
-    if base_of(tensor) or any(view is not None and base_of(view) for view in views):
-        return True
-    tensor._views = tensor._base = None
-    return False
-
-
-def assemble(inputs: Inputs, results: Results, returned: str) -> Compiled:
+def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Compiled:
     """Compile a rehearsal's program, and write its call path."""
-    guards, rehearsal, program = inputs.guards, inputs.rehearsal, inputs.rehearsal.program
-    sources, commits = dict(inputs.sources), []
-    for cell in rehearsal.cells.values():
+    guards, program = inputs.guards, inputs.rehearsal.program
+    sources, commits = dict(inputs.sources), _commits(inputs, results)
+    owners = {}
+    for cell in inputs.rehearsal.cells.values():
         owner, place = _owner(cell, inputs)
-        source = f"{owner}.{cell.field}"
         if cell.input is not None:
-            sources[cell.input] = source, place
-        if cell.was_read and cell.field != "_data":
-            guards.add(f"{source} is {'None' if cell.before is not None else 'not None'}", place)
-        if cell.was_written:
-            commits.append(f"{source} = {results.output(cell.output) if cell.output else None}")
+            sources[cell.input] = f"{owner}.{cell.field}", place
             if cell.field == "_data":
-                commits += _guard_write(cell.owner, owner, place, inputs)
-    tracked = [cell.owner._node for cell in rehearsal.cells.values() if isinstance(cell.owner, Tensor)]
-    if Node in map(type, tracked) and any(
-        cell.was_written and type(cell.owner) is Leaf for cell in rehearsal.cells.values()
-    ):
-        raise Refusal(OUTER_GRAPH)
-    if results.tracked:
-        raise Refusal("its result tracks a gradient")
-    mode = guards.name(current_mode)
-    grad = "not " * current_mode().grad
-    guards.add(f"(m := {mode}()).tracer is not None or m.wide or {grad}m.grad", Place("no_grad", None))
+                owners[cell.input] = owner
+        if cell.was_read and cell.field != "_data":
+            guards.add(f"{owner}.{cell.field} is {'not None' if cell.before is None else 'None'}", place)
+    wrong_grad = "not m.grad" if current_mode().grad else "m.grad"
+    mode = f"(m := {guards.name(current_mode)}()).tracer is not None or m.wide or {wrong_grad}"
+    guards.add(mode, Place("no_grad", None))
     program.outputs = results.outputs
     executable = build(program)
     ordered = [(*sources[var], var) for var in program.inputs]
+    attach = []
+    if results.live:
+        if any(
+            _is_users(op.primitive) and id(op.primitive) not in inputs.reach.objects for op in program.ops
+        ):
+            raise Refusal("its result's gradient goes through a primitive that it defines. Define it outside")
+        tensors = [
+            owners.get(var) or f"{guards.name(wrap)}({guards.name(np.array)}({source}))"
+            for source, _, var in ordered
+        ]
+        attach = [f"tracked = {guards.name(Deferred(name, program).attach)}([{', '.join(tensors)}], outputs)"]
+        attach += [f"{tensor}._node = tracked[{i}]._node" for tensor, i in results.live.items()]
     lines = [
-        "def call(args, kwargs):",
-        "    try:",
-        *(f"        if {fails}: return MISS" for fails in guards.items),
-        "    except Exception: return MISS",
-        f"    outputs = run({', '.join(source for source, _, _ in ordered)})",
-        "    if outputs is None: return MISS",
-        f"    [{', '.join(f'o{i}' for i in range(len(results.outputs)))}] = outputs",
-        *(f"    {line}" for line in results.statements),
-        # Python handles a signal only at a call or a backward jump, so Ctrl-C cannot split these.
-        *(f"    {line}" for line in commits),
-        f"    return {returned}",
+        "try:",
+        *(f"    if {fails}: return MISS" for fails in guards.items),
+        "except Exception: return MISS",  # such as a global that was deleted
+        f"outputs = run({', '.join(source for source, _, _ in ordered)})",
+        "if outputs is None: return MISS",
+        f"[{', '.join(f'o{i}' for i in range(len(results.outputs)))}] = outputs",
+        *results.statements,
+        *attach,
+        *commits,  # Python handles a signal only at a call or a backward jump, so Ctrl-C cannot split these
+        f"return {returned}",
     ]
-    guards.namespace |= {"MISS": MISS, "run": executable.run, "WATCHED": WATCHED}
-    exec(compile("\n".join(lines), "<jit>", "exec"), guards.namespace)
-    checks = dict.fromkeys(op.params["reason"] for op in program.ops if op.primitive.name == "expect")
-    compared = [(place.label, array.nbytes) for array, place in inputs.reach.arrays]
+    guards.namespace |= {"MISS": MISS, "run": executable.run}
+    exec(compile("\n    ".join(["def call(args, kwargs):", *lines]), _FILE, "exec"), guards.namespace)
+    checks = dict.fromkeys(op.params["reason"] for op in program.ops if op.primitive is expect)
+    compared = [(place.label, array.nbytes) for array, place in inputs.reach.arrays.values()]
     return Compiled(guards.namespace.pop("call"), executable, guards, ordered, compared, list(checks))
+
+
+def _is_users(primitive: Primitive) -> bool:
+    return getattr(primitive.forward, "__module__", None) == "autodiff.custom"
+
+
+def _commits(inputs: Inputs, results: Results) -> list[str]:
+    """The stores that end a call."""
+    cells, commits = inputs.rehearsal.cells.values(), []
+    tracked_input = any(isinstance(cell.owner, Tensor) and type(cell.owner._node) is Node for cell in cells)
+    for cell in cells:
+        if not cell.was_written:
+            continue
+        owner, place = _owner(cell, inputs)
+        if tracked_input and type(cell.owner) is Leaf:
+            raise Refusal(OUTER_GRAPH)
+        commits.append(f"{owner}.{cell.field} = {cell.output and results.output(cell.output)}")
+        if cell.field == "_data" and cell.owner._written:  # by `-=` or the like; `assign` leaves views alone
+            _guard_unshared(cell.owner, owner, place, inputs)
+    return commits
 
 
 def _owner(cell: Cell, inputs: Inputs) -> tuple[str, Place]:
@@ -115,20 +132,24 @@ def _owner(cell: Cell, inputs: Inputs) -> tuple[str, Place]:
     if id(tensor) in inputs.variables:
         name, _, place = inputs.variables[id(tensor)]
         return name + "._node" * bool(step), place / step
-    _, place = inputs.reach.tensors.get(
-        id(tensor), (None, Place(getattr(tensor, "name", None) or "a Tensor", None))
-    )
-    return inputs.guards.name(cell.owner), place / step
+    unseen = Place(getattr(tensor, "name", None) or "a Tensor", None)
+    return inputs.guards.name(cell.owner), inputs.reach.tensors.get(id(tensor), (None, unseen))[1] / step
 
 
-def _guard_write(tensor: Tensor, name: str, place: Place, inputs: Inputs) -> list[str]:
-    """What a write to a Tensor needs beside the store: it is a plain store only if nothing shares it."""
-    if tensor._written:  # by `-=` or the like; `assign` leaves views alone
-        if is_shared(tensor):
-            raise Refusal(f"it writes into `{place.label}`, whose memory another Tensor shares", place.line)
-        linked = f"{name}._views is not None"
-        if id(tensor) in inputs.variables:
-            inputs.guards.add(f"{name}._read_only", place)
-            linked += f" or {name}._base is not None"
-        inputs.guards.add(f"({linked}) and {inputs.guards.name(is_shared)}({name})", place / "'s views")
-    return []
+def _is_shared(tensor: Tensor) -> bool:
+    """Whether a write to `tensor` has to reach other Tensors: its base, or its living views."""
+    views = [view for ref in (tensor._views or {}).values() if (view := ref()) is not None]
+    if any(map(base_of, [tensor, *views])):
+        return True
+    tensor._views = None  # as the write is about to do
+    return False
+
+
+def _guard_unshared(tensor: Tensor, name: str, place: Place, inputs: Inputs) -> None:
+    if _is_shared(tensor):
+        raise Refusal(f"it writes into `{place.label}`, whose memory another Tensor shares", place.line)
+    linked = f"{name}._views is not None"
+    if id(tensor) in inputs.variables:
+        inputs.guards.add(f"{name}._read_only", place)
+        linked += f" or {name}._base is not None"
+    inputs.guards.add(f"({linked}) and {inputs.guards.name(_is_shared)}({name})", place / "'s views")

@@ -14,13 +14,21 @@ class CompileWarning(UserWarning):
 
 
 class Refusal(BaseException):
-    """Why a call cannot be compiled. It is no Exception, so that a user's `except` lets it through.
+    """Why a call cannot be compiled. It is no Exception, so that a user's `except` lets it through."""
 
-    One that is `passing` may be gone by the next call, as lazy initialisation is.
-    """
-
-    def __init__(self, reason: str, line: Line | None = None, passing: bool = False) -> None:
+    def __init__(self, reason: str, line: Line | None = None) -> None:
         super().__init__(reason)
         self.reason = reason
         self.line = line
-        self.passing = passing
+
+
+class Doubt(Refusal):
+    """A refusal that may be gone by the next call, as lazy initialisation is. It counts if it repeats."""
+
+
+class Setback(Refusal):
+    """This call is a poor one to compile from, through no fault of the function. The user is not told."""
+
+
+class TooLarge(Refusal):
+    """A refusal that no other choice of inputs would avoid."""

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 def explain(cache: Cache) -> str:
     """The programs of a jitted function, their kernels, and the reason for each compilation and refusal."""
-    programs = {id(program.executable): program for program in cache.programs}
+    programs = cache.programs
     lines = [
         f"{cache.name}: {len(programs)} program(s), {cache.hits} compiled call(s), {cache.plain_calls} plain"
     ]
     if not cache.enabled:
         lines.append("compilation is off: AUTODIFF_JIT=0")
-    for number, executable in enumerate(cache.executables, 1):
-        lines += _describe(number, programs[id(executable)])
+    for number, program in enumerate(programs, 1):
+        lines += _describe(number, program)
     lines += [f"ran plainly: {reason}" for reason in cache.refusals]
     return "\n".join(lines)
 

@@ -7,6 +7,7 @@ import inspect
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,44 +16,50 @@ import numpy as np
 
 from autodiff.compiler.executable import Executable
 from autodiff.core.mode import current_mode
-from autodiff.core.origin import Line
+from autodiff.core.origin import Line, calling_line
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.attempt import Attempt
 from autodiff.jitting.compiled import MISS, Compiled
-from autodiff.jitting.errors import CompileError, CompileWarning, Refusal
+from autodiff.jitting.copies import parts
+from autodiff.jitting.errors import CompileError, CompileWarning, Doubt, Refusal, Setback, TooLarge
 from autodiff.jitting.explain import explain
 from autodiff.jitting.guards import same_value
-from autodiff.jitting.inputs import children, is_array
-from autodiff.jitting.reach import nested
+from autodiff.jitting.inputs import Policy, is_array
+from autodiff.jitting.path import Path, nested
 from autodiff.jitting.standins import INT_LIMIT
-from autodiff.jitting.watch import WATCHED, Path, is_debugging
+from autodiff.jitting.watch import WATCHED, is_debugging
 
 MAX_PROGRAMS = 32
-CALLS_PER_COMPILATION = 50  # beyond the first MAX_PROGRAMS, each must be earned by this many compiled calls
-_PATIENCE = 2  # refusals in a row that may be lazy initialisation
+MAX_CREDIT = 16  # compilations that a function gets for nothing; one for a new shape counts as half
+CALLS_PER_CREDIT = 20  # compiled calls that earn one more
 _LARGE = 16_384  # bytes; comparing a captured array of this size costs more than passing it in
 
 
 def jit(function: Callable[..., Any] | None = None, strict: bool = False) -> Any:
     """`function`, compiled to native code, with the same results and the same effects.
 
-    What cannot be compiled runs plainly, with one CompileWarning; `strict=True` raises a CompileError instead.
-    `.explain()` says what was compiled, what was not, and why. `AUTODIFF_JIT=0` turns compilation off.
+    What cannot be compiled runs plainly, with one CompileWarning; `strict=True` raises a CompileError
+    instead. `.explain()` says what was compiled, what was not, and why. `AUTODIFF_JIT=0` turns it off.
+
+    >>> double = jit(lambda x: 2 * x)
+    >>> double(np.array([1.0, 2.0]))
+    array([2., 4.])
     """
     if function is None:
         return functools.partial(jit, strict=strict)
     if not callable(function):
-        raise TypeError(
-            f"jit: needs a function, not a {type(function).__name__}. Write ad.jit(f), not ad.jit(f(x))."
-        )
+        raise TypeError(f"jit: takes a function, as in ad.jit(f)(x), not a {type(function).__name__}.")
     cache = Cache(function, strict)
 
     @functools.wraps(function, updated=())
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if not WATCHED and (result := cache.latest(args, kwargs)) is not MISS:
-            cache.hits += 1
-            return result
-        return cache.call(args, kwargs)
+        if WATCHED:
+            return cache.call(args, kwargs, None)
+        latest = cache.latest
+        if (result := latest(args, kwargs)) is MISS:
+            return cache.call(args, kwargs, latest)
+        cache.hits += 1
+        return result
 
     vars(jitted).update(explain=functools.partial(explain, cache), executables=cache.executables)
     return jitted
@@ -62,137 +69,140 @@ def jit(function: Callable[..., Any] | None = None, strict: bool = False) -> Any
 class Signature:
     """How calls with arguments of one structure, type and shape have fared."""
 
+    wait: int  # plain calls to make before looking again
+    price: float = 0.5
     failures: int = 0
-    wait: int = 0  # plain calls to make before looking again
+    doubt: str | None = None
 
 
 class Cache:
-    """A jitted function's programs, most recently used first."""
+    """A jitted function's programs, and its record of attempts."""
 
     def __init__(self, function: Callable[..., Any], strict: bool) -> None:
         self.function, self.strict = function, strict
         self.name = getattr(function, "__name__", type(function).__name__)
-        self.enabled = os.environ.get("AUTODIFF_JIT", "1") != "0"
-        self.programs: list[Compiled] = []
+        self.enabled = os.environ.get("AUTODIFF_JIT") != "0"
+        self.programs: list[Compiled] = []  # oldest first; replaced, never changed, since threads read it
         self.executables: list[Executable] = []
         self.latest: Callable[..., Any] = _miss
         self.hits = self.plain_calls = 0
-        self.credit = float(MAX_PROGRAMS)
         self.refusals: dict[str, None] = {}
-        self.signatures: dict[Any, Signature] = {}
-        self.known = Path()  # all the code that any call has run
-        self.values: dict[str, tuple[Any, int]] = {}  # each number's and captured array's last, and changes
-        self._counted = 0
+        self._credit, self._credited = float(MAX_CREDIT), 0
+        self._signatures: dict[Any, Signature] = {}
+        self._known = Path()  # all the code that any call has run
+        self._values: dict[str, tuple[Any, int]] = {}  # by label: the last value, and how often it changed
         self._busy = threading.Lock()
         for code in nested(function.__code__) if inspect.isfunction(function) else ():
-            self.known.assume(code)
+            self._known.assume(code)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], tried: Any) -> Any:
         """A call that the latest program did not take."""
         mode = current_mode()
-        if mode.tracer is not None or mode.wide or threading.get_ident() in WATCHED or not self.enabled:
+        if mode.tracer is not None or mode.wide or threading.get_ident() in WATCHED:
             return self.function(*args, **kwargs)
-        programs = self.programs
-        for program in programs:
-            if (WATCHED or program.call is not self.latest) and (
-                result := program.call(args, kwargs)
-            ) is not MISS:
+        for program in reversed(self.programs):
+            if program.call is not tried and (result := program.call(args, kwargs)) is not MISS:
                 self.hits += 1
-                self._promote(program)
+                self.latest, program.used = program.call, self.hits
                 return result
         self.plain_calls += 1
-        if not is_debugging() and self._is_due(signature := self._signature(args, kwargs)):
-            if self._busy.acquire(blocking=False):
+        if self.enabled and not is_debugging():
+            signature = self._signature(args, kwargs)
+            signature.wait -= 1
+            if signature.wait < 0 and self._busy.acquire(blocking=False):
                 try:
                     return self._attempt(signature, args, kwargs)
                 finally:
                     self._busy.release()
         return self.function(*args, **kwargs)
 
-    def _promote(self, program: Compiled) -> None:
-        self.programs = [program, *(other for other in self.programs if other is not program)][:MAX_PROGRAMS]
-        self.latest = program.call
-
     def _signature(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Signature:
-        key = _outline((args, kwargs))
-        if key not in self.signatures:
-            if len(self.signatures) > 16 * MAX_PROGRAMS:
-                self.signatures.clear()
-                self.credit = 0
-            self.signatures[key] = Signature(wait=1 if self.signatures else 0)  # one call is not worth it
-        return self.signatures[key]
-
-    def _is_due(self, signature: Signature) -> bool:
-        signature.wait -= 1
-        return signature.wait < 0
+        key = _outline(args), _outline(kwargs) if kwargs else None
+        if (signature := self._signatures.get(key)) is None:
+            if len(self._signatures) >= 8 * MAX_PROGRAMS:
+                self._signatures = {}
+                self._refuse(Refusal("its arguments keep coming in new shapes"))
+            # After the first, a shape has to come twice to be worth compiling for.
+            signature = self._signatures[key] = Signature(wait=1 if self.plain_calls > 1 else 0)
+        return signature
 
     def _attempt(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        reason = max((program.why_not(args, kwargs) for program in self.programs), default=(0, "first call"))[
-            1
-        ]
-        self.credit = min(self.credit + (self.hits - self._counted) / CALLS_PER_COMPILATION, MAX_PROGRAMS)
-        self._counted = self.hits
-        if self.credit < 1:
-            signature.wait = 100
-            self._refuse(Refusal(f"it keeps needing new programs, lately because {reason}"))
+        misses = [program.why_not(args, kwargs) for program in reversed(self.programs)]
+        _, reason = max(misses, key=lambda miss: miss[0], default=(0, "first call"))
+        self._credit = min(self._credit + (self.hits - self._credited) / CALLS_PER_CREDIT, MAX_CREDIT)
+        self._credited = self.hits
+        if self._credit < signature.price:
+            self._fail(signature, Refusal(f"it keeps needing new programs, lately because {reason}"))
             return self.function(*args, **kwargs)
-        attempt = Attempt(self.function, args, kwargs, self.known)
+        attempt = Attempt(self.function, args, kwargs, self._known)
         result = attempt.call()
         try:
-            ran_new_code = self.known.absorb(attempt.watch.path)
             attempt.check()
-            if ran_new_code:  # which the snapshot did not cover
-                raise Refusal("it runs new code at every call", passing=True)
             program = self._compile(attempt)
         except Refusal as refusal:
-            signature.failures += 1
-            if signature.failures > _PATIENCE or not refusal.passing:
-                signature.wait = 4 ** min(signature.failures, 6)
-                self._refuse(refusal)
+            self._fail(signature, refusal)
             return result
-        program.reason, signature.failures = reason, 0
-        self.credit -= 1
-        self._promote(program)
-        kept = {id(each.executable) for each in self.programs}
-        self.executables[:] = [each for each in [*self.executables, program.executable] if id(each) in kept]
+        self._credit -= signature.price
+        signature.price, signature.failures, signature.doubt = 1, 0, None
+        program.reason, program.used = reason, self.hits
+        oldest = (
+            min(self.programs, key=lambda each: each.used) if len(self.programs) == MAX_PROGRAMS else None
+        )
+        self.programs = [each for each in self.programs if each is not oldest] + [program]
+        self.executables[:] = [each.executable for each in self.programs]
+        self.latest = program.call
         return result
 
     def _compile(self, attempt: Attempt) -> Compiled:
-        """Compile with as inputs what seems to vary. Failing that, try with more of them, and with fewer."""
-        offered: dict[str, tuple[Any, bool]] = {}
-        chosen: set[str] = set()
+        """Compile, with as inputs what seems to vary. Failing that, try with more of them, and with fewer."""
+        arrays: set[str] = set()
+        verdicts: dict[str, bool] = {}
 
-        def varies(label: str, value: Any, captured: bool) -> bool:
-            if label not in offered:
-                offered[label] = value, captured
-                if self._varies(label, value):
-                    chosen.add(label)
-            return label in chosen
+        def varies(label: str, value: Any) -> bool:
+            if label not in verdicts:
+                verdicts[label] = self._varies(label, value)
+                if is_array(value):
+                    arrays.add(label)
+            return verdicts[label]
 
         try:
-            return attempt.compile(varies)
+            return attempt.compile(self.name, varies)
+        except (Setback, TooLarge):
+            raise
         except Refusal as first:
-            arrays = {label for label, (value, _) in offered.items() if is_array(value)}
-            tried = [set(chosen)]
-            for labels in (chosen | arrays, chosen & arrays, chosen - arrays, set()):
-                if labels not in tried:
-                    tried.append(labels)
-                    try:
-                        return attempt.compile(lambda label, value, captured: label in tried[-1])
-                    except Refusal:
-                        continue
-            raise first from None
+            chosen = frozenset(label for label, verdict in verdicts.items() if verdict)
+            choices = dict.fromkeys([chosen | arrays, chosen - arrays, chosen & arrays])
+            for labels in [*(each for each in choices if each != chosen), None]:
+                try:
+                    return attempt.compile(self.name, None if labels is None else _among(labels))
+                except Refusal:
+                    continue
+            raise first from first.__cause__
 
     def _varies(self, label: str, value: Any) -> bool:
         if type(value) is np.ndarray and value.nbytes > _LARGE:
             return True
-        mark = id(value) if isinstance(value, Tensor) else value.tobytes() if is_array(value) else value
-        last, changes = self.values.get(label, (mark, 0))
+        mark = weakref.ref(value) if isinstance(value, Tensor) else value
+        mark = value.tobytes() if is_array(value) else mark
+        last, changes = self._values.get(label, (mark, 0))
         changes += not same_value(last, mark)
-        self.values[label] = mark, changes
+        self._values[label] = mark, changes
         if type(value) is int:  # more often a size or a switch than a quantity
             return changes > 1 and abs(value) < INT_LIMIT
         return changes > 0
+
+    def _fail(self, signature: Signature, refusal: Refusal) -> None:
+        """Decide when to look again, and whether to tell the user."""
+        signature.failures += 1
+        if isinstance(refusal, Doubt) and signature.doubt != refusal.reason and signature.failures < 5:
+            signature.doubt = refusal.reason
+        elif isinstance(refusal, Setback):
+            signature.wait = 2 ** min(signature.failures, 10) // 16
+        else:
+            signature.wait = 0 if self.strict else 4 ** min(signature.failures, 6)
+            if isinstance(refusal, TooLarge) and not self.strict:
+                signature.wait *= 100
+            self._refuse(refusal)
 
     def _refuse(self, refusal: Refusal) -> None:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
@@ -202,18 +212,25 @@ class Cache:
         if len(self.refusals) < MAX_PROGRAMS:
             self.refusals[reason] = None
         if self.strict:
-            self.signatures.clear()
             raise CompileError(f"jit: cannot compile {self.name}: {reason}.") from refusal.__cause__
         if first:
-            warnings.warn(f"jit: {self.name} runs plainly: {reason}.", CompileWarning, stacklevel=5)
+            message = f"jit: {self.name} runs plainly: {reason}."
+            warnings.warn_explicit(message, CompileWarning, *(line or calling_line()))
 
 
 def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return MISS
 
 
+def _among(labels: frozenset[str]) -> Policy:
+    return lambda label, value: label in labels
+
+
 def _outline(value: Any, depth: int = 0) -> Any:
-    if is_array(value) or isinstance(value, Tensor):
+    """The structure, types and shapes of arguments, as a key."""
+    if type(value) is np.ndarray or isinstance(value, Tensor):
         return type(value), value.shape, value.dtype
-    parts = children(value) if depth < 6 else None
-    return type(value) if parts is None else tuple([(key, _outline(part, depth + 1)) for key, part in parts])
+    members = parts(value) if depth < 6 else None
+    if members is None:
+        return type(value)
+    return tuple([(key, _outline(member, depth + 1)) for key, member in members.items()])

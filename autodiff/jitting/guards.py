@@ -12,6 +12,22 @@ import numpy as np
 from autodiff.core.origin import Line
 
 VALUES = frozenset({int, float, complex, str, bytes, range})  # equal ones are as good as the same
+ATOMS = VALUES | {
+    bool,
+    type(None),
+    type(...),
+    type(NotImplemented),
+    object,
+}  # nothing can be reached from them
+ABSENT: Any = object()
+
+
+def put(holder: dict[Any, Any], key: Any, value: Any) -> None:
+    """Set an item, or with ABSENT remove it."""
+    if value is ABSENT:
+        holder.pop(key, None)
+    else:
+        holder[key] = value
 
 
 class Place(NamedTuple):
@@ -22,6 +38,11 @@ class Place(NamedTuple):
 
     def __truediv__(self, step: str) -> Place:
         return Place(self.label + step, self.line)
+
+    def quoted(self) -> str:
+        """`x`, `x`'s type, or a phrase as it is."""
+        code, mark, rest = self.label.partition("'s ")
+        return self.label if code.startswith(("the ", "which ", "argument ")) else f"`{code}`{mark}{rest}"
 
 
 class Guard(NamedTuple):
@@ -82,7 +103,7 @@ class Guards:
     def contents(self, array: np.ndarray[Any, Any], place: Place) -> None:
         """Guard the values of an array."""
         name = self.name(array)
-        self.add(f"{name}.shape != {array.shape}", place)
+        self.add(f"{name}.shape != {array.shape} or {name}.dtype != {self.name(array.dtype)}", place)
         if array.flags.c_contiguous or array.flags.f_contiguous:
             flat = array.ravel("K").view(np.ndarray)
             if array.nbytes > 1024 and array.dtype.kind in "biufc":  # a memcmp, with no copy

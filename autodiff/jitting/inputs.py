@@ -1,22 +1,27 @@
-"""What may differ from call to call under one program: the arguments, and some captured variables."""
+"""What may differ from call to call under one program: the arguments, and some captured values."""
 
 from __future__ import annotations
 
-import collections
+import inspect
 from collections.abc import Callable
-from types import CellType, FunctionType
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.graph import Leaf, Node
+from autodiff.core.graph import Node, is_live
 from autodiff.core.tensor import Tensor
+from autodiff.jitting.copies import is_record, parts, rebuild
 from autodiff.jitting.guards import Guards, Place
+from autodiff.jitting.path import Path
 from autodiff.jitting.reach import Reach
 from autodiff.jitting.recording import Rehearsal
-from autodiff.jitting.standins import INT_LIMIT, Array, Number
-from autodiff.jitting.watch import Path
+from autodiff.jitting.standins import INT_LIMIT, Borrowed, Number, Plain
 from autodiff.program.ir import Var
+
+Policy = Callable[
+    [str, Any], bool
+]  # by its label and value: is this number or captured array to be an input?
 
 
 def is_array(value: Any) -> bool:
@@ -24,179 +29,175 @@ def is_array(value: Any) -> bool:
     return (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
 
 
-def children(value: Any) -> list[tuple[Any, Any]] | None:
-    """The keys and members of a container that is taken apart when it is an argument or a result."""
-    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_fields")):
-        return list(enumerate(value))
-    if type(value) in (dict, collections.OrderedDict) and all(type(key) in (str, int) for key in value):
-        return list(value.items())
-    return None
+def given(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[str, Any, Place]]:
+    """Each argument, between an expression for it and its name."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    names = code.co_varnames[type(function) is MethodType : code.co_argcount] if code else ()
+    labels = [*names, *(f"argument {i}" for i in range(len(names), len(args)))]
+    return [(f"args[{i}]", value, Place(labels[i], None)) for i, value in enumerate(args)] + [
+        (f"kwargs[{key!r}]", value, Place(key, None)) for key, value in kwargs.items()
+    ]
 
 
-def argument_places(function: Any, args: tuple[Any, ...]) -> list[Place]:
-    """What to call each positional argument."""
-    code = getattr(function, "__code__", None)
-    names = code.co_varnames[: code.co_argcount] if code else ()
-    return [Place(names[i] if i < len(names) else f"argument {i}", None) for i in range(len(args))]
+def place_of(function: Any) -> Place:
+    return Place("self" if type(function) is MethodType else getattr(function, "__name__", "self"), None)
 
 
 class Inputs:
     """Guards one call's arguments and reach, and makes the stand-ins for its rehearsal.
 
-    `traces(label, value, captured)` decides which numbers and captured values become inputs of the program.
+    With no `policy`, only the arrays and Tensors among the arguments are inputs, and nothing is copied.
     """
 
-    def __init__(self, path: Path, rehearsal: Rehearsal, traces: Callable[[str, Any, bool], bool]) -> None:
-        self.guards, self.rehearsal, self.traces = Guards(), rehearsal, traces
-        self.reach = Reach(path, self.guards, self._lift)
+    def __init__(self, path: Path, rehearsal: Rehearsal, policy: Policy | None) -> None:
+        self.guards, self.rehearsal, self.policy = Guards(), rehearsal, policy
+        self.reach = Reach(path, self.guards, policy and self._lift)
         self.sources: dict[Var, tuple[str, Place]] = {}  # how the call path gets each input that is no cell
         self.variables: dict[int, tuple[str, Any, Place]] = {}  # the arguments and their parts, by id
-        self.given: dict[int, Any] = {}  # what the rehearsal gets in place of each of those
-        self.constants: dict[str, Any] = {}  # the numbers that are guarded by value, by label
+        self.stand_ins: dict[int, Any] = {}  # what the rehearsal gets in place of each of those
+        self._bound: dict[str, str] = {}
         self._lifted: dict[str, Any] = {}
-        self._count = 0
 
     def take(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
         """The function and the arguments to rehearse with."""
         self.guards.add(f"len(args) != {len(args)}", Place("the number of arguments", None))
         keywords = f"tuple(kwargs) != {tuple(kwargs)!r}" if kwargs else "kwargs"
         self.guards.add(keywords, Place("the keyword arguments", None))
-        places = argument_places(function, args)
-        args = tuple(self._argument(f"args[{i}]", value, places[i]) for i, value in enumerate(args))
-        kwargs = {
-            key: self._argument(f"kwargs[{key!r}]", value, Place(key, None)) for key, value in kwargs.items()
-        }
-        self.reach.visit(function, Place(getattr(function, "__name__", "the function"), None), copied=True)
+        makers = [self._argument(*each) for each in given(function, args, kwargs)]
+        self.reach.visit(function, place_of(function), private=True)
         self.reach.finish()
         self._aliasing()
-        return self._copy(function) if self._lifted else function, args, kwargs
+        values = [make() for make in makers]
+        return (
+            self.reach.copies.of(function),
+            tuple(values[: len(args)]),
+            dict(zip(kwargs, values[len(args) :])),
+        )
+
+    def arrays(self) -> list[tuple[Any, Place]]:
+        """The ndarrays that the call was given or can reach."""
+        variables = [
+            (value, place) for _, value, place in self.variables.values() if type(value) is np.ndarray
+        ]
+        return variables + list(self.reach.arrays.values())
 
     def _bind(self, source: str, value: Any, place: Place) -> str:
-        name, self._count = f"a{self._count}", self._count + 1
+        name = self._bound.setdefault(source, f"a{len(self._bound)}")
         self.guards.add(f"type({name} := {source}) is not {self.guards.name(type(value))}", place / "'s type")
         return name
 
-    def _argument(self, source: str, value: Any, place: Place) -> Any:
-        if id(value) in self.variables:
-            self.guards.add(f"{source} is not {self.variables[id(value)][0]}", place / "'s identity")
-            return self.given[id(value)]
-        if type(value) in (int, float) and self.traces(place.label, value, False):
-            return self._number(self._bind(source, value, place), value, place)
-        parts = children(value)
-        if not (is_array(value) or parts is not None or self._is_anonymous(value)):
-            self.guards.pin(source, value, place)
-            self.reach.visit(value, place)
-            return value
-        name, given = self._bind(source, value, place), value
-        if isinstance(value, np.generic):
-            return self._input(Tensor, name, value, place)
-        self.variables[id(value)] = name, value, place
-        self.given[id(value)] = value
-        if parts is not None:
-            shape = (
-                f"tuple({name}) != {tuple(value)!r}"
-                if isinstance(value, dict)
-                else f"len({name}) != {len(value)}"
-            )
-            self.guards.add(shape, place / "'s length")
-            members = [self._argument(f"{name}[{key!r}]", part, place / f"[{key!r}]") for key, part in parts]
-            if isinstance(value, dict):
-                given = type(value)(zip(value, members))
-            else:
-                given = tuple.__new__(type(value), members) if isinstance(value, tuple) else members
-                if type(value) not in (list, tuple):
-                    self.reach.visit(type(value), place)
-        elif isinstance(value, Tensor):
-            self._tensor(name, value, place)
+    def _argument(self, source: str, value: Any, place: Place) -> Callable[[], Any]:
+        """Guard an argument. Its stand-in has to wait until the walk has shown which objects to copy."""
+        if id(value) not in self.variables and (members := parts(value)) is not None:
+            return self._container(self._bind(source, value, place), value, members, place)
+        if type(value) is MethodType:  # a new object each time that it is looked up
+            name = self._bind(source, value, place)
+            self.guards.pin(f"{name}.__self__", value.__self__, place)
+            self.guards.pin(f"{name}.__func__", value.__func__, place)
+        elif self._is_input(value, place):
+            self._input(source, value, place)
+            return lambda: self._lifted[source] if source in self._lifted else self.stand_ins[id(value)]
         else:
-            given = self._input(Array, name, value, place)
-        self.given[id(value)] = given
-        return given
+            self.guards.pin(source, value, place)
+        self.reach.visit(value, place, private=True)
+        return lambda: self.reach.copies.of(value)
+
+    def _container(self, name: str, value: Any, members: dict[Any, Any], place: Place) -> Callable[[], Any]:
+        if type(value) is not tuple:  # equal tuples are often one object by chance
+            self.variables[id(value)] = name, value, place
+        record = is_record(value)
+        items = f"{name}.__dict__" if record else name
+        shape = f"tuple({items}) != {tuple(members)}" if record or isinstance(value, dict) else None
+        self.guards.add(shape or f"len({name}) != {len(value)}", place / "'s length")
+        self.reach.visit(type(value), place)
+        makers = {
+            key: self._argument(f"{items}[{key!r}]", member, place / (f".{key}" if record else f"[{key!r}]"))
+            for key, member in members.items()
+        }
+
+        def make() -> Any:
+            copy = rebuild(type(value), {key: each() for key, each in makers.items()})
+            self.stand_ins[id(value)] = self.reach.copies.note(copy)
+            return copy
+
+        return make
+
+    def _is_input(self, value: Any, place: Place) -> bool:
+        if type(value) in (int, float):
+            return self.policy is not None and self.policy(place.label, value)
+        return id(value) in self.variables or is_array(value) or self._is_anonymous(value)
 
     def _is_anonymous(self, value: Any) -> bool:
         """Whether this is a Tensor for which another of its shape and kind would do as well."""
-        if type(value) is not Tensor or self.reach.takes_identity:
+        names = self.reach.names
+        if type(value) is not Tensor or names.takes_identity:
             return False
-        return all(hasattr(Tensor, key) for key in vars(value)) and not (
-            self.reach.written & self.reach.user_names - {"grad"}
-        )
+        return all(hasattr(Tensor, key) for key in vars(value)) and "requires_grad" not in names.written
 
-    def _input(self, kind: type[Tensor], source: str, value: Any, place: Place) -> Tensor:
-        tensor, var = self.rehearsal.stand_in(kind, value)
-        self.sources[var] = source, place
-        return tensor
+    def _lift(self, source: str, value: Any, place: Place) -> Any:
+        assert self.policy is not None
+        if source not in self._lifted:
+            possible = type(value) in (int, float) or is_array(value) or self._is_anonymous(value)
+            if not (possible and self.policy(place.label, value)):
+                return None
+            self._input(source, value, place)
+        return self._lifted[source]
 
-    def _number(self, name: str, value: Any, place: Place) -> Any:
-        if type(value) is float:
-            return self._input(Number, name, np.float64(value), place)
-        self.guards.add(f"not -{INT_LIMIT} < {name} < {INT_LIMIT}", place)
-        return self._input(Number, f"{self.guards.name(np.int64)}({name})", np.int64(value), place)
+    def _input(self, source: str, value: Any, place: Place) -> None:
+        if id(value) in self.variables:
+            self.guards.add(f"{source} is not {self.variables[id(value)][0]}", place / "'s identity")
+            if id(value) in self.stand_ins:
+                self._lifted[source] = self.stand_ins[id(value)]
+            return
+        name = self._bind(source, value, place)
+        if type(value) is int:
+            self.guards.add(f"not -{INT_LIMIT} < {name} < {INT_LIMIT}", place)
+            name = f"{self.guards.name(np.int64)}({name})"
+        if isinstance(value, Tensor | np.ndarray):
+            self.variables[id(value)] = name, value, place
+        if isinstance(value, Tensor):
+            self._lifted[source] = self.stand_ins[id(value)] = value
+            self._tensor(name, value, place)
+            return
+        kind = Borrowed if type(value) is np.ndarray else Plain if is_array(value) else Number
+        self._lifted[source], var = self.rehearsal.stand_in(kind, value)
+        self.sources[var] = name, place
+        if kind is Borrowed:
+            self.stand_ins[id(value)] = self._lifted[source]
 
     def _tensor(self, name: str, tensor: Tensor, place: Place) -> None:
+        guards, names = self.guards, self.reach.names
         self.rehearsal.var(tensor)  # even if only its shape is read, that must be checked
-        kind = self.guards.name(type(tensor._node))
-        tracks = (
-            f"type({name}._node) is not {kind}" if type(tensor._node) in (Leaf, Node) else f"{name}._node"
-        )
-        self.guards.add(tracks, place / ".requires_grad")
-        if tensor._logit is None:
-            self.guards.add(f"{name}._logit is not None", place / "'s origin")
+        if tensor._node is None:
+            guards.pin(f"{name}._node", None, place / ".requires_grad")
         else:
-            self._argument(f"{name}._logit", tensor._logit, place / "'s logit")
-        if "name" in self.reach.user_names:
-            self.guards.pin(f"{name}._name", tensor._name, place / ".name")
-        if self.reach.reflective:
-            for key in sorted(self.reach.texts - set(dir(Tensor))):
-                self.guards.add(f"{key!r} in {name}.__dict__", place / f".{key}")
-
-    def _lift(self, source: str, value: Any, place: Place) -> bool:
-        if source not in self._lifted:
-            wanted = type(value) in (int, float, Tensor) or is_array(value)
-            if not (wanted and self.traces(place.label, value, True)):
-                return False
-            self._lifted[source] = self._argument(source, value, place)
-        return True
+            guards.pin(f"type({name}._node)", type(tensor._node), place / ".requires_grad")
+        if type(tensor._node) is Node:
+            guards.pin(f"{guards.name(is_live)}({name}._node)", is_live(tensor._node), place / "'s graph")
+        if tensor._logit is None:
+            guards.pin(f"{name}._logit", None, place / "'s origin")
+        else:
+            self._input(f"{name}._logit", tensor._logit, place / "'s logit")
+        if "name" in names.users:
+            guards.pin(f"{name}._name", tensor._name, place / ".name")
+        for key in sorted(names.texts - set(dir(Tensor)) if names.reflective else ()):
+            guards.add(f"{key!r} in {name}.__dict__", place / f".{key}")
 
     def _aliasing(self) -> None:
         """Objects that were one must stay one, and those that were two must stay two, where that can matter."""
-        reach, distinct = self.reach, []
+        guards, reach, distinct = self.guards, self.reach, []
+        guards.name(reach.objects)  # an id means nothing once its object has gone
         for key, (name, value, place) in self.variables.items():
-            if not (isinstance(value, Tensor) or reach.compares_identity or reach.takes_identity):
+            if not (isinstance(value, Tensor) or reach.names.compares_identity):
                 continue
-            if key in reach.objects:
-                self.guards.pin(name, value, place / "'s identity")
-            else:
-                distinct.append(name)
-                others = frozenset(k for k, other in reach.objects.items() if type(other) is type(value))
-                if others:
-                    self.guards.add(f"id({name}) in {self.guards.name(others)}", place / "'s identity")
+            if key in reach.objects or reach.names.takes_identity:
+                guards.add(f"{name} is not {guards.name(value)}", place / "'s identity")
+                continue
+            distinct.append(name)
+            if others := frozenset(k for k, other in reach.objects.items() if type(other) is type(value)):
+                guards.add(f"id({name}) in {guards.name(others)}", place / "'s identity")
         if len(distinct) > 1:
             many = f"len({{{', '.join(f'id({name})' for name in distinct)}}}) != {len(distinct)}"
-            self.guards.add(
+            guards.add(
                 " is ".join(distinct) if len(distinct) == 2 else many, Place("which arguments are one", None)
             )
-        self.guards.name(reach.objects)  # an id means nothing once its object has gone
-
-    def _copy(self, root: FunctionType) -> FunctionType:
-        """The function, and those that it calls by name, with stand-ins in their globals and closures."""
-        holders: dict[int, Any] = {
-            id(holder): dict(holder) if type(holder) is dict else CellType()
-            for holder, _, _ in self.reach.links
-        }
-        copies = {}
-        for key, function in self.reach.copied.items():
-            cells = function.__closure__ and tuple(
-                holders.get(id(cell), cell) for cell in function.__closure__
-            )
-            scope = holders.get(id(function.__globals__), function.__globals__)
-            copy = copies[key] = FunctionType(
-                function.__code__, scope, function.__name__, function.__defaults__, cells
-            )
-            copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
-        for holder, name, target in self.reach.links:
-            value = self._lifted[target] if type(target) is str else copies[id(target)]
-            if type(holder) is dict:
-                holders[id(holder)][name] = value
-            else:
-                holders[id(holder)].cell_contents = value
-        return copies[id(root)]

@@ -11,24 +11,28 @@ from autodiff.core.graph import Leaf, next_order
 from autodiff.core.origin import calling_line, current_scope
 from autodiff.core.primitive import NUMBERS, Kind, Primitive
 from autodiff.core.tensor import Tensor, wrap
-from autodiff.jitting.errors import Refusal
-from autodiff.jitting.standins import Number, as_kind
+from autodiff.jitting.errors import Doubt, Refusal, Setback, TooLarge
+from autodiff.jitting.standins import Number, Plain, as_kind, as_number
 from autodiff.program.ir import Var
 from autodiff.program.record import Cell, Recorder
+from autodiff.tree import flatten
 
-MAX_OPERATIONS = 20_000
+MAX_OPERATIONS = 100_000
+OUTER_GRAPH = "its backward pass goes through operations that ran before the call"
 State = dict[tuple[int, str], Any]  # what each cell held, by its owner's id and its field
 
 
 class Rehearsal(Recorder):
     """Reads cells from `before`, the state that the real call began with, and keeps its writes to itself."""
 
-    def __init__(self, before: State) -> None:
+    def __init__(self, tensors: list[Tensor], before: State) -> None:
         super().__init__()
+        self.tensors = tensors  # those that the guards can reach
         self.before = before
         self.start = next_order()
         self.written: State = {}
         self.varying: set[Var] = set()  # the values that depend on an input
+        self.comparable = True  # with the real call, value for value
 
     def _is_local(self, owner: Any, field: str) -> bool:
         if type(owner) is Leaf:
@@ -48,12 +52,14 @@ class Rehearsal(Recorder):
     def _cell(self, owner: object, field: str) -> Cell:
         key = id(owner), field
         if key not in self.cells:
-            self.cells[key] = Cell(owner, field, self.before.get(key, getattr(owner, field)))
+            self.cells[key] = Cell(owner, field, self.before[key])
         return self.cells[key]
 
     def _read(self, owner: object, field: str) -> Any:
         if self._is_local(owner, field):
             return getattr(owner, field)
+        if (id(owner), field) not in self.before:
+            owner = self._original(owner)
         cell = self._cell(owner, field)
         if cell.was_written:
             return self.written[id(owner), field]
@@ -61,6 +67,14 @@ class Rehearsal(Recorder):
             cell.array, cell.input = self.input(cell.before)
         cell.was_read = True
         return cell.array
+
+    def _original(self, alias: Any) -> Tensor:
+        """The tracked Tensor from outside on which `alias` is another handle."""
+        node = alias._node if isinstance(alias, Tensor) else None
+        found = [tensor for tensor in self.tensors if node is not None and tensor._node is node]
+        if len(found) != 1 or found[0]._data is not alias._data:
+            raise Doubt("it reads a Tensor that it reached in a way that cannot be guarded", calling_line())
+        return found[0]
 
     def store(self, owner: object, field: str, value: Tensor | None) -> Any:
         array = None if value is None else self.own(value)._data
@@ -80,30 +94,35 @@ class Rehearsal(Recorder):
         if scope is not None and scope.kind == "backward" and scope.subject.order < self.start:
             raise Refusal(OUTER_GRAPH, calling_line())
         if len(self.program.ops) >= MAX_OPERATIONS:
-            raise Refusal(f"it runs more than {MAX_OPERATIONS:,} operations", calling_line())
-        if "raise" in np.geterr().values():
-            raise Refusal("NumPy is set to raise floating-point errors", calling_line())
+            raise TooLarge(f"it runs more than {MAX_OPERATIONS:,} operations", calling_line())
+        if params and any(isinstance(setting, Tensor) for setting in flatten(params)[0]):
+            raise Refusal(f"a setting of {primitive.name} is not a constant", calling_line())
         if primitive.kind in (Kind.ELEMENTWISE, Kind.SELECT) and Number in map(type, args):
             others = [_promotes_as(arg) for arg in args]
             args = [arg.like(others) if type(arg) is Number else arg for arg in args]
         try:
             result = super().apply(primitive, args, params)
         except Exception as error:  # if the function catches it, the program could not tell when to
-            raise Refusal(f"{primitive.name} raised {type(error).__name__}", calling_line(), True) from error
+            raise Doubt(f"{primitive.name} raises {type(error).__name__}", calling_line()) from error
         op = self.program.ops[-1]
         if not self.varying.isdisjoint(op.inputs):
             self.varying.add(op.out)
+        if all(isinstance(arg, Plain) or not isinstance(arg, Tensor) for arg in args):
+            result.__class__ = Plain
         return result
+
+    def converted(self, tensor: Tensor, kind: type) -> Any:
+        """What stands for `tensor.numpy()` or `tensor.item()`. A constant needs nothing to stand for it."""
+        if self.var(tensor) not in self.varying:
+            return None
+        return as_kind(Plain, tensor.detach()) if kind is np.ndarray else as_number(tensor)
 
     def escape(self, tensor: Tensor, how: str) -> None:
         if self.var(tensor) in self.varying:
             raise Refusal(f"a value leaves the compiled code, through {how}", calling_line())
 
     def discard(self, reason: str) -> None:
-        raise Refusal(reason, calling_line(), passing=True)
-
-
-OUTER_GRAPH = "its backward pass goes through operations that ran before the call"
+        raise Setback(reason)
 
 
 def _promotes_as(arg: Any) -> Any:

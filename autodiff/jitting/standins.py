@@ -1,4 +1,4 @@
-"""Tensors that stand for ndarrays and Python numbers in a recording, so that it sees what is done to them."""
+"""Tensors that stand for ndarrays and Python numbers in a rehearsal, so that it sees what is done to them."""
 
 from __future__ import annotations
 
@@ -16,34 +16,58 @@ from autodiff.program.ir import expect
 INT_LIMIT = 2**31  # the product of two ints below this fits an int64, as it would a Python int
 
 
-class Array(Tensor):
-    """Stands for an ndarray that belongs to the caller."""
+class Plain(Tensor):
+    """Stands for an ndarray or a NumPy scalar."""
+
+    __slots__ = ()
+
+    def concrete(self) -> Any:
+        """The Python number itself. The program checks an int; a float cannot be compiled."""
+        return self._decide().item() if self.dtype.kind in "biu" else self._item("its use as a Python number")
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.concrete()) if self.ndim == 0 else id(self)
+
+    def window(self, whole: Tensor, key: Any) -> Tensor:
+        """`whole[key]`, where this is the start of a slice, and the program is to serve any start."""
+        entries = list(key if type(key) is tuple else (key,))
+        position = next(i for i, entry in enumerate(entries) if type(entry) is slice and entry.start is self)
+        stop, step, before = entries[position].stop, entries[position].step, entries[:position]
+        if step is None and stop is not None and all(type(entry) in (slice, int) for entry in before):
+            start, stop = as_kind(Tensor, self).astype(np.int64), Tensor(0) + stop
+            end = np.minimum(stop, whole.shape[position])
+            if start >= 0 and stop >= 0 and (count := int(end - start)) > 0:
+                whole = whole[(slice(None),) * position + (start + np.arange(count),)]
+                entries[position] = slice(None)
+                return whole[tuple(entries)] if len(entries) > 1 else whole
+        entries[position] = slice(operator.index(self), entries[position].stop, step)
+        return whole[tuple(entries)]
+
+
+class Borrowed(Plain):
+    """Stands for an ndarray that outlives the call."""
 
     __slots__ = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_written":
-            raise Refusal("it writes into an ndarray that it was given. Write into a copy", calling_line())
+            _refuse_write(self, value)
         super().__setattr__(name, value)
 
 
-class Number(Tensor):
+class Number(Plain):
     """Stands for a Python float or int. It takes the dtype of the arrays that it meets."""
 
     __slots__ = ()
 
     def like(self, others: list[Any]) -> Tensor:
         """This number as an operand beside `others`, which are dtypes and Python numbers."""
-        plain = as_kind(Tensor, self)
-        dtype = np.result_type(*others, self._data.item())
-        if dtype == self.dtype:
-            return plain
-        if dtype.kind in "iu":
+        plain = as_kind(Plain, self)
+        dtype = np.result_type(*others)
+        if dtype != self.dtype and dtype.kind in "iu":
             bounds = np.iinfo(dtype)
-            require(
-                (plain >= bounds.min) & (plain <= min(bounds.max, INT_LIMIT)), "an int that fits its dtype"
-            )
-        return plain.astype(dtype)
+            require((plain >= bounds.min) & (plain <= min(bounds.max, INT_LIMIT)), "an int fits its dtype")
+        return plain if dtype == self.dtype else plain.astype(dtype)
 
 
 def as_kind(kind: type[Tensor], tensor: Tensor) -> Any:
@@ -53,40 +77,75 @@ def as_kind(kind: type[Tensor], tensor: Tensor) -> Any:
     return twin
 
 
+def as_number(tensor: Tensor) -> Any:
+    """What stands for `tensor.item()`."""
+    value = tensor.detach().reshape(())
+    if value.dtype.kind == "f":
+        return as_kind(Number, value.astype(np.float64))
+    if value.dtype.kind == "i":
+        value = value.astype(np.int64)
+        require((value > -INT_LIMIT) & (value < INT_LIMIT), "an int is small")
+        return as_kind(Number, value)
+    return as_kind(Plain, value).concrete()
+
+
 def require(holds: Any, what: str) -> None:
     """Let the program go on only if `holds`."""
-    expect(holds, reason=f"{what} at {calling_line()}")
+    expect(holds, reason=f"that {what} at {calling_line()}")
 
 
-def _python_operator(name: str, compute: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    inherited = getattr(Tensor, name)
+def _refuse_write(self: Tensor, value: Any) -> Any:
+    raise Refusal("it writes into an ndarray that it did not make. Write into a copy", calling_line())
+
+
+def _python_operator(inherited: Callable[..., Any], compute: Callable[..., Any], reflected: bool) -> Any:
+    """An operator that gives what Python's would, or stops the program where that is an error."""
 
     def method(*operands: Any) -> Any:
-        if not all(type(each) in (Number, int, float, bool) for each in operands):
+        if type(operands[-1]) is not Number and isinstance(operands[-1], Tensor | np.ndarray | np.generic):
             return inherited(*operands)
-        plain = [as_kind(Tensor, each) if type(each) is Number else each for each in operands]
-        if compute is operator.pow and all(np.result_type(getattr(p, "dtype", p)).kind != "f" for p in plain):
-            return compute(*map(int, plain[::-1] if reflected else plain))  # it may be huge, or a float
-        result = compute(*plain[::-1] if reflected else plain)
-        # Python raises an error or changes type where NumPy gives inf or NaN, or wraps around.
-        if compute in (operator.floordiv, operator.mod):
-            require(as_kind(Tensor, result) * 0 + (plain[0] if reflected else plain[1]) != 0, "a divisor")
-        if result.dtype.kind == "i":
-            require(abs(result) < INT_LIMIT, "a small int")
-        elif compute in (operator.truediv, operator.pow):
-            require(np.isfinite(result), "a finite float")
-        return as_kind(Number, result)
+        operands = operands[::-1] if reflected else operands
+        values = [each._data.item() if type(each) is Number else each for each in operands]
+        fits = all(type(v) is float or (type(v) in (int, bool) and abs(v) < INT_LIMIT) for v in values)
+        if not fits or (compute is operator.pow and float not in map(type, values) and operands[1] != 2):
+            return compute(*(each.concrete() if type(each) is Number else each for each in operands))
+        plain = [as_kind(Plain, each) if type(each) is Number else each for each in operands]
+        result = compute(*plain)
+        if result.dtype == bool:
+            return bool(result)
+        if compute in (operator.floordiv, operator.mod) and isinstance(plain[1], Tensor):
+            require(plain[1] != 0, "a divisor is not zero")
+        if compute in (operator.truediv, operator.pow) and result.dtype.kind == "f":
+            require(np.isfinite(result), "a float is finite")
+        return as_number(result)
 
     return method
 
 
+for _symbol in (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+):
+    setattr(Borrowed, f"__i{_symbol}__", _refuse_write)
 for _symbol in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    for _prefix in ("", "r", "i"):
-        _name = f"__{'r' * (_prefix == 'r')}{_symbol}__"
+    for _prefix, _inherited in (("", ""), ("r", "r"), ("i", "")):
+        _method = getattr(Tensor, f"__{_inherited}{_symbol}__")
         setattr(
             Number,
             f"__{_prefix}{_symbol}__",
-            _python_operator(_name, getattr(operator, _symbol), _prefix == "r"),
+            _python_operator(_method, getattr(operator, _symbol), _prefix == "r"),
         )
-for _symbol in ("neg", "pos", "abs"):
-    setattr(Number, f"__{_symbol}__", _python_operator(f"__{_symbol}__", getattr(operator, _symbol)))
+for _name in ("__neg__", "__pos__", "__abs__", "__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
+    setattr(Number, _name, _python_operator(getattr(Tensor, _name), getattr(operator, _name), False))
+for _name in ("__lshift__", "__rlshift__"):  # Python's never overflows
+    setattr(Number, _name, lambda self, other, name=_name: getattr(self.concrete(), name)(other))

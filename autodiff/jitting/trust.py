@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import enum
-import functools
 import os
 import sys
 import sysconfig
-from typing import Any
+from types import CodeType
 
 from autodiff.core.origin import is_library
 
@@ -19,35 +18,39 @@ class Author(enum.Enum):
 
 
 _STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
-_PURE_MODULES = frozenset(
-    "abc bisect builtins cmath collections contextlib copy dataclasses enum fractions functools heapq "
-    "itertools math numbers numpy operator scipy string types typing".split()
-)
+_PURE_MODULES = frozenset({
+    "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum",
+    "fractions", "functools", "heapq", "itertools", "math", "numbers", "numpy", "operator", "scipy", "string",
+    "types", "typing",
+})  # fmt: skip
 _IMPURE_MODULES = (
-    "numpy.random", "numpy.testing", "numpy.ctypeslib", "scipy.io", "scipy.stats", "scipy.datasets",
-    "scipy.cluster", "scipy.sparse", "scipy.optimize",
+    "numpy.ctypeslib", "numpy.matlib", "numpy.random", "numpy.testing", "scipy.cluster", "scipy.datasets",
+    "scipy.io", "scipy.linalg.interpolative", "scipy.optimize", "scipy.sparse", "scipy.spatial.transform",
+    "scipy.stats",
 )  # fmt: skip
-_IMPURE_NAMES = frozenset(
-    "__import__ breakpoint eval exec exit globals help input open print quit "
-    "fromfile fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed datetime64 "
-    "geterr seterr get_printoptions set_printoptions info show_config".split()
-)
+_IMPURE_NAMES = frozenset({
+    "__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print", "datetime64", "fromfile",
+    "fromregex", "genfromtxt", "get_printoptions", "geterr", "info", "load", "loadtxt", "memmap", "open_memmap",
+    "save", "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "show_config",
+})  # fmt: skip
+# Attributes that lead from a harmless object to a file, to raw memory or to the interpreter's insides.
+BACK_DOORS = frozenset({
+    "tofile", "dump", "ctypes", "__array_interface__", "__globals__", "__closure__", "__subclasses__",
+    "__builtins__", "f_back", "f_globals", "f_locals",
+})  # fmt: skip
 
 
-def author(code: Any, module: str | None) -> Author:
+def author(code: CodeType, module: str | None) -> Author:
     """Who wrote this code, which runs in the module of this name."""
+    file = code.co_filename
     if is_library(code):
         return Author.OURS
-    if code.co_filename == "<string>" and author_of_module(module) is not Author.USER:
-        return author_of_module(module)  # the methods that `dataclass` writes
-    return Author.FOREIGN if _is_foreign(code.co_filename, module) else Author.USER
-
-
-@functools.lru_cache(4096)
-def _is_foreign(file: str, module: str | None) -> bool:
-    if (module or "").partition(".")[0] in ("numpy", "scipy") or file.startswith("<frozen "):
-        return True
-    return file.startswith(_STANDARD) and "-packages" not in file[len(_STANDARD) :]
+    if file == "<string>":  # the methods that `dataclass` and `namedtuple` write
+        return Author.FOREIGN if (module or "").startswith("namedtuple_") else author_of_module(module)
+    standard = file.startswith(_STANDARD) and "-packages" not in file[len(_STANDARD) :]
+    if standard or file.startswith("<frozen ") or (module or "").partition(".")[0] in ("numpy", "scipy"):
+        return Author.FOREIGN
+    return Author.USER
 
 
 def author_of_module(name: str | None) -> Author:
@@ -55,17 +58,24 @@ def author_of_module(name: str | None) -> Author:
     root = (name or "").partition(".")[0]
     if root in ("autodiff", "nn"):
         return Author.OURS
-    if root == "__main__":
-        return Author.USER
     return Author.FOREIGN if root in ("numpy", "scipy") or root in sys.stdlib_module_names else Author.USER
 
 
 def is_pure_module(name: str | None) -> bool:
     """Whether this module's functions depend on their arguments alone, but for those named above."""
     name = (name or "").lstrip("_")
+    if name.startswith("namedtuple_"):
+        return True
     return name.partition(".")[0] in _PURE_MODULES and not name.startswith(_IMPURE_MODULES)
 
 
 def is_pure(module: str | None, name: str) -> bool:
     """Whether this foreign function or class depends on its arguments alone, and changes nothing else."""
     return is_pure_module(module) and name not in _IMPURE_NAMES
+
+
+def has_effects(code: CodeType, module: str) -> bool:
+    """Whether this code of ours touches files or the screen, or looks behind a recording's back."""
+    if module.startswith("nn."):
+        return code.co_qualname in ("save", "load", "fit")
+    return module.startswith(("autodiff.drawing", "autodiff.testing"))

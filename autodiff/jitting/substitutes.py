@@ -1,0 +1,88 @@
+"""What a rehearsal calls in place of `float`, `isinstance`, `np.asarray` and `math.exp`, which Tensors fail."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.tensor import Tensor
+from autodiff.jitting.standins import Number, Plain, as_kind, as_number, require
+from autodiff.ops.registry import operand
+from autodiff.tree import flatten
+
+
+class _FloatType(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return _isinstance(value, float)
+
+
+class _Float(metaclass=_FloatType):
+    dtype = np.dtype(float)  # for astype(float)
+
+    def __new__(cls, value: Any = 0.0) -> Any:
+        if isinstance(value, Tensor) and value.size == 1:
+            return as_number(value.astype(np.float64))
+        return float(value)
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if type(value) is Number:
+        value = value._data.item()
+    elif isinstance(value, Plain):
+        value = value._data[()]
+    return isinstance(value, kinds)
+
+
+def _conversion(function: Callable[..., Any]) -> Callable[..., Any]:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        leaves = flatten(args[0])[0] if 0 < len(args) < 3 and kwargs.keys() <= {"dtype"} else ()
+        if not any(isinstance(leaf, Tensor) for leaf in leaves):
+            return function(*args, **kwargs)
+        value, dtype = operand(args[0]), kwargs.get("dtype", args[1] if len(args) > 1 else None)
+        if dtype is not None and dtype != value.dtype:
+            value = value.astype(dtype)
+        elif function is not np.array and isinstance(value, Plain) and type(value) is not Number:
+            return value
+        return as_kind(Plain, value.detach())
+
+    return convert
+
+
+def _mathematical(name: str) -> Callable[..., Any]:
+    def compute(*args: Any) -> Any:
+        if len(args) != 1 or not isinstance(args[0], Tensor):
+            return getattr(math, name)(*args)
+        result = getattr(np, name)(_Float(args[0]))
+        if result.dtype == bool:
+            return bool(result)
+        require(np.isfinite(result), "a float is finite")  # where `math` raises an error
+        return as_number(result)
+
+    return compute
+
+
+def _module(module: ModuleType, members: dict[str, Any]) -> ModuleType:
+    proxy = ModuleType(module.__name__)
+    vars(proxy).update(members, __getattr__=lambda name: getattr(module, name))
+    return proxy
+
+
+_MATH = ("exp", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "isfinite", "isnan")
+_SUBSTITUTES = {
+    id(float): _Float,
+    id(isinstance): _isinstance,
+    id(np): _module(np, {f.__name__: _conversion(f) for f in (np.array, np.asarray, np.asanyarray)}),
+    id(math): _module(math, {name: _mathematical(name) for name in _MATH}),
+}
+
+
+def substitute(value: Any, steps: tuple[Any, ...]) -> Any:
+    """What to put in place of a global whose value this is, when the code goes on by `steps`; or None."""
+    other = _SUBSTITUTES.get(id(value))
+    if isinstance(other, ModuleType) and not (steps and steps[0] in vars(other)):
+        return None
+    return other
