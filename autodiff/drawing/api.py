@@ -18,7 +18,6 @@ from autodiff.drawing.text import as_text
 from autodiff.drawing.theme import THEMES
 from autodiff.tree import flatten
 
-_ROOMY = 36  # boxes: layers stay open while the picture has no more
 _WIDEST = 9  # boxes in a row: a longer picture runs down the page
 
 
@@ -64,7 +63,7 @@ def draw(
         for picture in pictures:
             if fold:
                 folding.fold_repeats(picture)
-            if not fold or len(picture.boxes()) <= _ROOMY:
+            if not fold or folding.is_roomy(picture):
                 break
     if fold:
         folding.fold_crowds(picture)

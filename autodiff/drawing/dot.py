@@ -17,6 +17,7 @@ from autodiff.drawing.values import description, magnitude, number, printable, r
 
 _FONT = "Helvetica,Arial,sans-serif"
 _STYLES = {"variable": "filled", "constant": "filled,dashed", "folded": "filled"}
+_SPACER = '<td colspan="3" height="8"></td>'
 _SWATCHES = 24  # in a loop's strip of gradient sizes, and in the legend
 
 
@@ -39,19 +40,29 @@ class DotWriter:
         theme = self.theme
         graph = graphviz.Digraph("graph")
         graph.attr(rankdir=direction, bgcolor=theme.paper, fontname=_FONT, fontcolor=theme.ink, pad="0.2")
-        graph.attr(nodesep="0.22", ranksep="0.32", newrank="true", tooltip=" ")
+        graph.attr(nodesep="0.26", ranksep="0.32", newrank="true", tooltip=" ")
         graph.attr("node", shape="box", fontname=_FONT, fontcolor=theme.ink, margin="0.09,0.05", height="0.3")
         graph.attr("edge", color=theme.edge, arrowsize="0.7", penwidth="1.2", tooltip=" ")
         graph.attr("edge", fontname=_FONT, fontcolor=theme.faint, fontsize="9")
         self.fill(graph, ())
         for box, head in self.ids.items():
             sources = unique(box.inputs)
+            # In a layer, a parameter beside its operation keeps the frames in a straight row.
+            in_layer = box.groups and box.groups[-1].kind == "layer"
+            beside = [s for s in sources if in_layer and s.is_leaf and s.groups == box.groups][-1:]
             for source, side in zip(sources, _sides(box, sources)):
-                graph.edge(self.ids[source], head, side, **self.edge(source))
+                graph.edge(
+                    self.ids[source],
+                    head,
+                    side,
+                    weight="1" if source.is_leaf else "8",
+                    minlen="0" if source in beside else None,
+                    **self.edge(source),
+                )
             for source in box.carried:
                 graph.edge(self.ids[source], head, style="dashed", constraint="false", **self.edge(source))
         if caption := self.caption():
-            graph.attr(label=_table(caption), labelloc="b", labeljust="l")
+            graph.attr(label=_table([_SPACER, *caption]), labelloc="b", labeljust="l")
         return graph.source
 
     def fill(self, graph: graphviz.Digraph, path: tuple[Group, ...]) -> None:
@@ -60,6 +71,10 @@ class DotWriter:
                 self.node(graph, member)
                 continue
             fill, outline = self.theme.colors[member.kind]
+            if any(
+                isinstance(inner, Group) or inner.kind == "layer" for inner in self.members[(*path, member)]
+            ):
+                fill = self.theme.paper  # so that what it holds stands out
             with graph.subgraph(name=self.frames[(*path, member)]) as frame:
                 frame.attr(label=self.frame_label(member), labelloc="t", labeljust="l", margin="10")
                 frame.attr(style="rounded,filled", fillcolor=fill, color=outline, penwidth="1")
@@ -70,6 +85,7 @@ class DotWriter:
         theme, red = self.theme, self.theme.colors["alarm"][1]
         role = "alarm" if box.alarms else "result" if box.is_result and not box.is_leaf else box.kind
         fill, outline = theme.colors[role]
+        is_pile = box.kind == "folded" or (box.is_leaf and box.count > 1)
         lines = [_cell(box.heading, theme.ink, 13, bold=True, span=2)]
         lines += [_cell(text, theme.faint, 10, span=2) for text in (*box.details, description(box)) if text]
         for label, array in rows(box):
@@ -81,8 +97,9 @@ class DotWriter:
         graph.node(
             self.ids[box],
             _table(lines),
-            shape="box3d" if box.kind == "folded" or (box.is_leaf and box.count > 1) else None,
+            shape="box3d" if is_pile else None,
             style=_STYLES.get(box.kind, "filled,rounded"),
+            margin="0.16,0.1" if is_pile else None,
             fillcolor=fill,
             color=outline,
             penwidth="2.2" if role in ("alarm", "result") else "1.2",
@@ -107,12 +124,12 @@ class DotWriter:
         color = self.theme.colors[group.kind][1]
         line = _cell(group.title, color, 16 if group.kind == "loop" else 12, "left", bold=True)
         if group.subtitle:
-            line += _cell(group.subtitle, self.theme.faint, 10, "left")
+            line += _cell(f"\xa0{group.subtitle}", self.theme.faint, 10, "left")
         if self.scale is not None and any(size is not None for size in group.sizes):
             count = min(len(group.sizes), _SWATCHES)
             sizes = [group.sizes[i * (len(group.sizes) - 1) // (count - 1)] for i in range(count)]
             first, last = ("" if size is None else number(size, 2) for size in (sizes[0], sizes[-1]))
-            line += self.strip(f"gradient by step: {first}", list(map(self.color, sizes)), last)
+            line += self.strip(f"\xa0\xa0gradient by step: {first}", list(map(self.color, sizes)), last)
         return _table([line])
 
     def strip(self, before: str, colors: list[str], after: str) -> str:
@@ -144,7 +161,7 @@ def _escape(text: str) -> str:
 
 
 def _cell(text: str, color: str, size: int, align: str = "center", bold: bool = False, span: int = 1) -> str:
-    content = _escape(text) if text.strip() else " &#160;"  # Graphviz rejects an empty element
+    content = _escape(text) if text.strip(" ") else "&#160;"  # Graphviz rejects an empty element
     content = f"<b>{content}</b>" if bold else content
     return f'<td align="{align}" colspan="{span}"><font color="{color}" point-size="{size}">{content}</font></td>'
 
@@ -155,7 +172,8 @@ def _table(lines: list[str]) -> str:
 
 
 def _tooltip(lines: list[str]) -> str:
-    return "\\n".join(map(_escape, lines))
+    """Graphviz reads a tooltip's backslashes twice."""
+    return "\\n".join(_escape(line).replace("\\", "\\\\") for line in lines)
 
 
 def _source_of(box: Box) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from autodiff.drawing.loops import fold_loops
 from autodiff.drawing.picture import Box, Picture, pile, plural, unique
 
+_ROOMY = 36
 _MOST_BOXES = 70
 _MOST_EDGES = 140
 _MOST_LEAVES = 8  # into one box
@@ -18,13 +19,18 @@ _STRETCHES = 5
 
 def fold_repeats(picture: Picture) -> None:
     """Fold loops, and long lists of variables or constants that go into one operation."""
+    leaves = [box for box in picture.steps if box.is_leaf]  # those that are results
+    if len(leaves) > _MOST_LEAVES:
+        used = {source for box in picture.steps for source in box.inputs}
+        unused = pile([leaf for leaf in leaves if leaf not in used])
+        picture.steps = unused + [box for box in picture.steps if not box.is_leaf]
     fold_loops(picture, _same_code)
     _pile_leaves(picture, _MOST_LEAVES)
 
 
 def fold_crowds(picture: Picture) -> None:
     """While the picture is too large, fold runs of similar layers, and then whole stretches."""
-    if _is_crowded(picture):
+    if not is_roomy(picture):
         fold_loops(picture, _same_kinds)
     if _is_crowded(picture):
         _fold_stretches(picture)
@@ -32,11 +38,17 @@ def fold_crowds(picture: Picture) -> None:
 
 
 def _same_code(box: Box) -> Hashable:
-    return box.site, box.kind == "layer" and box.title, *(group.title for group in box.groups)
+    return box.site, box.layers, *(group.title for group in box.groups)
 
 
 def _same_kinds(box: Box) -> Hashable:
-    return box.site, *(group.subtitle or group.title for group in box.groups)
+    shape = getattr(box.value, "shape", None)
+    return box.site, box.operation, shape, *(group.subtitle or group.title for group in box.groups)
+
+
+def is_roomy(picture: Picture) -> bool:
+    """Whether it would fit on a slide."""
+    return len(picture.boxes()) <= _ROOMY
 
 
 def _is_crowded(picture: Picture) -> bool:

@@ -18,16 +18,16 @@ def gradients_shown(results: list[Node], of_sum: bool) -> tuple[dict[Node, Any],
     A result with several elements has no one gradient; `of_sum` asks for that of their sum.
     """
     nodes = ancestry(results)
-    if any(node.spent for node in nodes) or any(getattr(node, "grad", None) is not None for node in results):
+    outputs = [node for node in results if node.parents]
+    if not outputs or any(node.spent for node in nodes) or any(hasattr(node, "grad") for node in outputs):
         left = {node: getattr(node, "grad", None) for node in nodes}
         # The sweep works on conjugates, and turns back only what it hands to variables.
         return {n: g if g is None or type(n) is Leaf else np.conjugate(g) for n, g in left.items()}, []
-    outputs = [node for node in results if type(node) is Node]
     is_loss = len(outputs) == 1 and outputs[0].out.size == 1 and outputs[0].out.dtype.kind == "f"
-    if not (is_loss or (of_sum and outputs)):
+    if not (is_loss or of_sum):
         return {}, []
-    if not of_sum and any(scope.kind == "backward" for scope in scopes(outputs[0])):
-        return {}, []  # the result is a gradient itself
+    if not of_sum and _is_gradient(outputs[0]):
+        return {}, []
     seeds: dict[Node, Any] = {node: np.ones(node.out.shape, node.out.dtype)[()] for node in outputs}
     try:
         with warnings.catch_warnings(action="ignore", category=GradientWarning):  # the picture says it
@@ -35,3 +35,11 @@ def gradients_shown(results: list[Node], of_sum: bool) -> tuple[dict[Node, Any],
     except Exception as error:  # a picture is most wanted when a rule is broken
         return {}, [f"No gradients: {type(error).__name__}: {error}"]
     return found, [] if is_loss else ["Gradients are those of the sum of the result."]
+
+
+def _is_gradient(node: Node) -> bool:
+    """Whether a backward rule made this value, or a term of it. Gradients of that would only confuse."""
+    terms = node.parents if node.primitive.name in ("add", "identity") else ()
+    return any(
+        scope.kind == "backward" for term in (node, *terms) if term and term.parents for scope in scopes(term)
+    )

@@ -14,7 +14,7 @@ from autodiff.drawing.picture import Box, Group, Picture, plural
 from autodiff.drawing.rehearsal import Rehearsal
 from autodiff.tree import flatten, map_leaves
 
-_TITLES = {"loop": "fused loop", "numpy": "NumPy call"}
+_TITLES = {"loop": "fused loop"}
 _MOST_KINDS = 9  # of operation, listed in one box
 
 
@@ -53,16 +53,16 @@ def kernel_picture(jitted: Any, inputs: Sequence[Any]) -> Picture:
 
 
 def _box(step: StepSummary) -> Box:
-    title = _TITLES.get(step.kind, step.kind)
-    counts = Counter(step.operations)
-    words = [name if count == 1 else f"{name} ×{count}" for name, count in counts.items()]
+    is_native = step.kind != "numpy"
+    title = _TITLES.get(step.kind, step.kind) if is_native else ", ".join(step.operations)
+    words = [name if count == 1 else f"{name} ×{count}" for name, count in Counter(step.operations).items()]
     if len(words) > _MOST_KINDS:
         words[_MOST_KINDS - 1 :] = [f"{len(words) - _MOST_KINDS + 1} more"]
     details = [", ".join(words[i : i + 3]) for i in range(0, len(words), 3) if words != [title]]
     return Box(
-        "operation" if step.kind in ("numpy", "check") else "kernel",
+        "kernel" if is_native else "operation",
         title,
         operation=title,
-        details=[*details, str(step.shape or "scalar")],
+        details=[*details, f"{'' if is_native else 'NumPy call, '}{step.shape or 'scalar'}"],
         site=(step.kind, step.shape, step.operations),
     )

@@ -22,8 +22,11 @@ def fold_loops(picture: Picture, likeness: Callable[[Box], Hashable]) -> None:
         # The alarms count, so that the step where a NaN begins stays apart.
         tokens = [numbers.setdefault((likeness(box), *box.alarms), len(numbers)) for box in steps]
         stand_ins: dict[Box, Box] = {}
+        users = Counter(source for box in steps for source in set(box.inputs))
         for start, period, count in _runs(tokens):
-            stand_ins |= _fold([steps[i : i + period] for i in range(start, start + count * period, period)])
+            stand_ins |= _fold(
+                [steps[i : i + period] for i in range(start, start + count * period, period)], users
+            )
         if not stand_ins:
             return
         picture.steps = [box for box in steps if stand_ins.get(box, box) is box]
@@ -61,7 +64,7 @@ def _runs(tokens: list[int]) -> Iterator[tuple[int, int, int]]:
         last -= length if length >= _FEWEST_BOXES else 1
 
 
-def _fold(steps: list[list[Box]]) -> dict[Box, Box]:
+def _fold(steps: list[list[Box]], users: Counter[Box]) -> dict[Box, Box]:
     """Make the last step stand for all. Returns the box that stands for each."""
     step_of = {box: i for i, step in enumerate(steps) for box in step}
     outer = shared_groups(step_of)
@@ -73,6 +76,9 @@ def _fold(steps: list[list[Box]]) -> dict[Box, Box]:
         return (*outer, loop, *box.groups[len(outer) :])
 
     uses = Counter(leaf for step in steps for leaf in {s for box in step for s in box.inputs if s.is_leaf})
+    for leaf, count in Counter(source for box in step_of for source in set(box.inputs)).items():
+        if uses[leaf] > 1 and count == users[leaf]:  # every step uses it, and nothing else does
+            leaf.groups = enclose(leaf)
     piles: dict[tuple[Box, ...], list[Box]] = {}
     for column in zip(*steps):
         inputs, carried = [], []

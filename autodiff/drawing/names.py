@@ -6,7 +6,7 @@ import dis
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ _ASSIGNMENTS = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
 class Names:
     """Finds the names of nodes and constants among (name, object) pairs, of which the earlier win."""
 
-    def __init__(self, candidates: Iterable[tuple[str, Any]]) -> None:
+    def __init__(self, candidates: Iterable[tuple[str, Any]], caller: FrameType) -> None:
+        self._call = caller.f_code, caller.f_lasti
         self._nodes: dict[Node, str] = {}
         self._arrays: dict[tuple[int, ...], list[tuple[str, Any]]] = defaultdict(list)
         for name, thing in candidates:
@@ -37,6 +38,10 @@ class Names:
 
     def of_node(self, node: Node) -> str | None:
         return self._nodes.get(node)
+
+    def assigned(self, code: CodeType, offset: int) -> str | None:
+        """The variable that an instruction's result went to. That of `draw` itself gets the picture."""
+        return None if (code, offset) == self._call else instructions(code)[offset][1]
 
     def of_constant(self, value: Any) -> str | None:
         if type(value) is Blank:
@@ -62,10 +67,14 @@ def _is_copy(value: Any, original: Any) -> bool:
         )
 
 
+def _is_telling(name: str) -> bool:
+    """IPython keeps earlier results in _, _7 and Out, and pytest keeps values in @py_assert1."""
+    return name.isidentifier() and not name.startswith("_") and name != "Out"
+
+
 def variables_in(*namespaces: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """The variables of a frame, and then the items of its lists and dicts, as in `params['w']`."""
-    # IPython keeps earlier results in _, _7 and Out.
-    plain = [(k, v) for space in namespaces for k, v in space.items() if k[:1] not in "_.@" and k != "Out"]
+    plain = [(k, v) for space in namespaces for k, v in space.items() if _is_telling(k)]
     yield from plain
     for name, thing in plain:
         if type(thing) in (list, tuple, dict) and len(thing) <= _LARGEST_CONTAINER:
@@ -90,7 +99,8 @@ def instructions(code: CodeType) -> dict[int, tuple[Any, str | None]]:
         end = instruction.offset
         if instruction.opname.startswith(_ASSIGNMENTS):
             stored = instruction.argval
-            target = stored[0] if isinstance(stored, tuple) else stored  # two instructions, fused
+            stored = stored[0] if isinstance(stored, tuple) else stored  # two instructions, fused
+            target = stored if _is_telling(stored) else None
         elif instruction.opname != "EXTENDED_ARG":
             target = None
     return table

@@ -38,6 +38,7 @@ class Box:
     alarms: list[str] = field(default_factory=list)  # a NaN or an infinity begins here
     line: Line | None = None
     site: Hashable = None  # equal for two runs of one piece of code, and for two copies of one leaf
+    layers: tuple[int, ...] = ()  # the ids of the layers that made it
     count: int = 1  # how many operations or leaves it stands for
     is_result: bool = False
 

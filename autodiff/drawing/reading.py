@@ -111,6 +111,7 @@ class Reader:
         box.groups = tuple(map(self.group, around))
         if any(scope.kind == "backward" for scope in scopes(node)):
             box.kind = "backward"
+        box.layers = tuple(id(scope.subject) for scope in scopes(node) if scope.kind == "layer")
         box.name, box.site = self.name_and_site(node)
         if unit is None or unit.kind == "function":
             box.operation = operation_name(node)
@@ -123,6 +124,8 @@ class Reader:
             group, hidden = self.group(unit), self.parameters_of(unit)
             box.title, box.operation = group.title, group.subtitle or group.title
             box.inputs = self.sources([each for each in operands if each[1] not in hidden], around)
+            # A mask that the layer drew looks like data that it was given. Only the first input can be data.
+            box.inputs[1:] = [s for s in box.inputs[1:] if s.kind != "constant" or s.name]
             size = sum(leaf.tensor().size for leaf in hidden)
             box.details = [", ".join(filter(None, [group.subtitle, size and plural(size, "parameter")]))]
             if unit.kind == "layer":
@@ -141,8 +144,9 @@ class Reader:
             if parent is None and box.operation == "matmul":
                 value = _as_given(value, i, *operands[1 - i], node)
             source = self.source(value, parent, around)
-            if source.is_leaf and source.name is None:
-                source.name = texts.get(i)
+            text = texts.get(i)
+            if source.name is None and text and (parent is None or (source.is_leaf and "(" not in text)):
+                source.name = text
             box.inputs.append(source)
             spelled.append(source.name)
         return spelled
@@ -164,11 +168,10 @@ class Reader:
             name = self.names.of_node(node)
         if place is None:
             return name, operation_name(node)
-        position, target = instructions(place.code)[place.offset]
         # One instruction can make many values, as sum(terms) does. Only the last is the one assigned.
-        if name is None and target != "_" and not any(_same_place(user, place) for user in self.users[node]):
-            name = target
-        return name, (place.code, position, operation_name(node))
+        if name is None and not any(_same_place(user, place) for user in self.users[node]):
+            name = self.names.assigned(place.code, place.offset)
+        return name, (place.code, instructions(place.code)[place.offset][0], operation_name(node))
 
     def source(self, value: Any, parent: Node | None, around: tuple[Scope, ...]) -> Box:
         if parent is None:
@@ -180,15 +183,16 @@ class Reader:
         while around and leaf not in self.parameters_of(around[-1]):
             around = around[:-1]
         if (leaf, around) not in self.leaves:
-            name = self.parameters_of(around[-1])[leaf] if around else getattr(leaf, "name", None)
+            name = getattr(leaf, "name", None)
+            if name is None:
+                name = self.parameters_of(around[-1])[leaf] if around else self.names.of_node(leaf)
             if type(leaf) is not Leaf:
                 value = leaf.out
             elif not is_kept(value) and (tensor := leaf.tensor()) is not None:
                 value = read(tensor)
-            box = Box("variable", value=value, grad=self.grads.get(leaf), site=leaf)
+            box = Box("variable", name=name, value=value, grad=self.grads.get(leaf), site=leaf)
             if leaf in self.examples:
                 box.kind = "constant"
-            box.name = self.names.of_node(leaf) if name is None else name
             box.groups, box.alarms = tuple(map(self.group, around)), _alarms(box, [])
             self.leaves[leaf, around] = box
         return self.leaves[leaf, around]

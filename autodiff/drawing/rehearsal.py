@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from autodiff.core.graph import Node
 from autodiff.core.mode import using
 from autodiff.core.origin import user_frame
 from autodiff.core.primitive import Primitive
@@ -15,6 +16,10 @@ from autodiff.program.record import Recorder
 class Rehearsal(Recorder):
     """A recording sees every write to a variable, a gradient, a statistic or the random stream."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: dict[int, Node | None] = {}  # writing into a Tensor also moves it in the graph
+
     def run(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         """`function(*args)`, with all those writes undone."""
         try:
@@ -24,6 +29,13 @@ class Rehearsal(Recorder):
             for cell in self.cells.values():
                 if cell.was_written:
                     setattr(cell.owner, cell.field, cell.before)
+                    if id(cell.owner) in self.nodes:
+                        cell.owner._node = self.nodes[id(cell.owner)]
+
+    def store(self, owner: object, field: str, value: Tensor | None) -> Any:
+        if isinstance(owner, Tensor):
+            self.nodes.setdefault(id(owner), owner._node)
+        return super().store(owner, field, value)
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
         result = super().apply(primitive, args, params)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.graph import Node
+from autodiff.core.graph import Blank, Node
 from autodiff.core.origin import user_frame
 from autodiff.core.tensor import Tensor
 from autodiff.drawing.gradients import gradients_shown
@@ -43,7 +43,7 @@ class Scene:
         self.results = list(found.values())
         frame = user_frame()
         keys = [(str(key), item) for key, item in subject.items()] if isinstance(subject, dict) else []
-        self.names = Names(itertools.chain(keys, named, variables_in(frame.f_locals, frame.f_globals)))
+        self.names = Names(itertools.chain(keys, named, variables_in(frame.f_locals, frame.f_globals)), frame)
 
     def call(
         self, function: Callable[..., Any], inputs: tuple[Any, ...], named: list[tuple[str, Any]]
@@ -51,15 +51,14 @@ class Scene:
         """Float inputs track a gradient, since only then is what happens to them recorded."""
         is_model = hasattr(function, "parameters")
 
+        if is_model and not inputs:
+            raise TypeError("draw: a model needs an example input, as in ad.draw(model, x).")
+
         def track(leaf: Any) -> Any:
-            if isinstance(leaf, float) and is_model:  # a setting, or an element of a nested list
-                return leaf
-            is_data = isinstance(leaf, Tensor | np.ndarray | np.generic | float)
-            if (
-                not is_data
-                or getattr(leaf, "requires_grad", False)
-                or np.result_type(_plain(leaf)).kind not in "fc"
-            ):
+            if isinstance(leaf, Tensor | np.ndarray | np.generic):
+                if leaf.dtype.kind not in "fc" or getattr(leaf, "requires_grad", False):
+                    return leaf
+            elif is_model or not isinstance(leaf, float):  # to a model, a setting or part of a nested list
                 return leaf
             example = Tensor(leaf, requires_grad=True, name=getattr(leaf, "name", None))
             if is_model and example._node is not None:
@@ -80,6 +79,8 @@ class Scene:
         while True:
             reader = Reader(nodes, self.names, grads, level, self.examples)
             picture = reader.picture()
+            if any(box.kind == "layer" for box in picture.steps):
+                picture.notes.append(f"Layers below depth {level} are folded.")
             picture.notes += notes
             self.complete(picture)
             yield picture
@@ -89,22 +90,16 @@ class Scene:
 
     def complete(self, picture: Picture) -> None:
         """Add the results that have no graph, and say what cannot be shown."""
-        untracked = [read(result) for result in self.results if result._node is None]
-        for value in untracked:
-            picture.steps.append(
-                Box("constant", name=self.names.of_constant(value), value=value, is_result=True)
-            )
+        untracked = [result for result in self.results if result._node is None]
+        for result in untracked:
+            name = result.name or self.names.of_constant(read(result))
+            picture.steps.append(Box("constant", name=name, value=read(result), site=id(result)))
         if untracked:
             picture.notes.append("A Tensor that tracks no gradient keeps no record of how it was made.")
         boxes = picture.boxes()
-        if any(trouble(box.value) or trouble(box.grad) for box in boxes) and not any(
-            box.alarms for box in boxes
-        ):
+        freed = any(type(box.value) is Blank for box in boxes)
+        if freed and any(trouble(box.value) for box in boxes) and not any(box.alarms for box in boxes):
             picture.notes.append("To see where the NaN or infinity begins, draw before backward().")
-
-
-def _plain(leaf: Any) -> Any:
-    return leaf.dtype if isinstance(leaf, Tensor) else leaf
 
 
 def _argument_names(function: Callable[..., Any]) -> Iterator[str]:
