@@ -14,7 +14,7 @@ from autodiff import Tensor
 
 def as_tensor(x: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
     """`x` as a Tensor, in `dtype` if one is given."""
-    if type(x) is not Tensor:
+    if not isinstance(x, Tensor):
         x = Tensor(x) if type(x) is np.ndarray else ad.tensor(as_rows(x) if hasattr(x, "iloc") else x)
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
 
