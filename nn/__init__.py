@@ -21,8 +21,10 @@ from nn.activations import (
     silu,
 )
 from nn.attention import MultiheadAttention
+from nn.checkpoints import load, save
 from nn.containers import Sequential
 from nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from nn.history import History
 from nn.layers import Dense, Dropout, Embedding, Flatten, dropout
 from nn.losses import (
     accuracy,
@@ -51,6 +53,7 @@ from nn.optim import (
 )
 from nn.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from nn.recurrent import GRU, LSTM, RNN
+from nn.training import fit, train_step
 
 _OUR_SPELLING = {
     "Linear": "nn.Dense(n_in, n_out), whose weight has shape (n_in, n_out)",

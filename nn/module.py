@@ -145,8 +145,7 @@ class Module:
         `strict=False` skips keys that only one side has. `layout="torch"` reads a PyTorch model's values.
         """
         flip = self._transposed(layout, "load_state_dict")
-        state = {key: np.transpose(np.asarray(state[key])) if key in flip else state[key] for key in state}
-        ad.state.commit(matched(self.named_tensors(), state, "load_state_dict", strict))
+        ad.state.commit(matched(self.named_tensors(), state, "load_state_dict", strict, flip))
 
     # Modes.
 

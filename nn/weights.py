@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,11 @@ Layout = Literal["nn", "torch"]
 
 
 def matched(
-    tensors: Mapping[str, Tensor], values: Mapping[str, Any], caller: str, strict: bool = True
+    tensors: Mapping[str, Tensor],
+    values: Mapping[str, Any],
+    caller: str,
+    strict: bool = True,
+    transposed: Container[str] = (),
 ) -> list[tuple[Tensor, Any]]:
     """Each Tensor with a copy of its value, ready for `ad.state.commit`, or one error for all mismatches."""
     problems = []
@@ -26,8 +30,12 @@ def matched(
         if key not in values:
             continue
         value = values[key].numpy() if isinstance(values[key], Tensor) else np.asarray(values[key])
+        if key in transposed:
+            value = value.T
         if value.shape != tensor.shape:
-            hint = " (for PyTorch's weights pass layout='torch')" * (value.shape[::-1] == tensor.shape)
+            hint = " (for PyTorch's weights pass layout='torch')" * (
+                value.T.shape == tensor.shape and not transposed
+            )
             problems.append(f"{key!r} has shape {tensor.shape}, but its value has {value.shape}{hint}")
         elif not np.can_cast(value.dtype, tensor.dtype, "same_kind"):
             problems.append(f"{key!r} holds {tensor.dtype}, but its value is {value.dtype}")

@@ -12,6 +12,8 @@ from autodiff.state import commit, loss_gradients, read, take_gradients
 from nn.inputs import check_number
 from nn.optim.clipping import clipped_by_norm, clipped_by_value
 from nn.optim.group import Group, Member, split_groups
+from nn.optim.saving import describe, prepare
+from nn.weights import matched
 
 
 class Optimizer:
@@ -185,6 +187,17 @@ class Optimizer:
     def current_lr(self) -> float:
         """The learning rate of the next update: `lr`, times the schedule's value."""
         return self.lr * (1.0 if self.schedule is None else float(self.schedule(self.position.numpy())))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The options and the state as they are now. `nn.save` writes these to a file."""
+        settings, state = describe(self, {}, "state_dict")
+        return {**settings, "state": {key: tensor.detach() for key, tensor in state.items()}}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Take what `state_dict` gave: all of it, or on a mismatch none."""
+        state, finish = prepare(self, {}, saved, "load_state_dict")
+        commit(matched(state, saved["state"], "load_state_dict"))
+        finish()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "learning_rate":
