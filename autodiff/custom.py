@@ -75,8 +75,8 @@ def _checked(vjp: Rule, label: str, position: int) -> Rule:
 
     def no_derivative(*values: Any, **settings: Any) -> NoReturn:
         raise OpaqueRuleError(
-            f"{label}: the rule for argument {position} runs only on plain arrays, so it gives neither second "
-            "derivatives nor forward mode. Write it in NumPy calls, or as another ad.primitive."
+            f"{label}: the rule for argument {position} runs only on plain arrays, so it gives neither "
+            "second derivatives nor forward mode. Write it in NumPy calls, or as another ad.primitive."
         )
 
     sealed = Primitive(f"{label} rule", on_arrays, joint=no_derivative, kind=Kind.OPAQUE, register=False)

@@ -174,7 +174,7 @@ def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False) -> 
 
 
 def require_finite(found: dict[Tensor, Any]) -> None:
-    """Raise a FloatingPointError unless the gradients that `backward()` left on these variables are finite."""
+    """Raise a FloatingPointError, with the explanation that `backward()` gave, unless all are finite."""
     with np.errstate(all="ignore"):
         if all_finite(found.values()):
             return

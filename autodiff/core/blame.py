@@ -38,7 +38,7 @@ class Fault(NamedTuple):
 
 
 _GIVEN = "the cotangent or tangent that it started from holds NaN or infinity"
-_SLOPE = "has an infinite or undefined derivative there. Keep its input off that point, or discard it with np.where"
+_SLOPE = "has an infinite or undefined derivative there. Avoid that input, or discard it with np.where"
 _VALUE = (
     "gave NaN or infinity from finite inputs. Keep them in its range, or discard the result with np.where"
 )
@@ -100,6 +100,8 @@ class _Search(CarefulSweep):
         node = fault.node
         while node is not None and (i := self._bad_argument(node)) is not None:
             parent = node.parents[i]
+            while parent is not None and parent.parents and parent.primitive.name == "identity":
+                parent = parent.parents[0]
             if parent is None or not parent.parents:
                 name = getattr(parent, "name", None)
                 what = (

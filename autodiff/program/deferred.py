@@ -42,7 +42,10 @@ _result = Primitive(
     register=False,
 )
 # A replay repeats the draws that were made, where vmap would make new ones for each sample.
-_drawn = Primitive("drawn", random.counters.forward, kind=Kind.OPAQUE, register=False)
+_REPEATED = {
+    draw: Primitive(f"repeated {draw.name}", draw.forward, kind=Kind.OPAQUE, register=False)
+    for draw in (random.counters, random.advance)
+}
 
 
 class Deferred:
@@ -50,7 +53,10 @@ class Deferred:
 
     def __init__(self, name: str, program: Program, origins: Mapping[Var, Scope] | None = None) -> None:
         program = prune(program)
-        ops = [replace(op, primitive=_drawn) if op.primitive is random.counters else op for op in program.ops]
+        ops = [
+            replace(op, primitive=_REPEATED[op.primitive]) if op.primitive in _REPEATED else op
+            for op in program.ops
+        ]
         self.name = name
         self.program = replace(program, ops=ops)
         self.origins = origins or {}

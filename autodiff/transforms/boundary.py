@@ -32,7 +32,7 @@ def as_tensor(value: Any, caller: str, role: str) -> Tensor:
         return Tensor(value)
     except TypeError as error:
         raise TypeError(
-            f"{caller}: {role} must be numbers, arrays or Tensors, or lists, tuples and dicts of them. {error}"
+            f"{caller}: {role} must be numbers, arrays or Tensors, alone or in lists and dicts. {error}"
         ) from None
 
 

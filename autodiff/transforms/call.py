@@ -23,8 +23,8 @@ def _positions(argnums: Argnums, count: int, caller: str) -> list[int]:
     for number in map(operator.index, numbers):  # type: ignore[arg-type]
         if not -count <= number < count:
             raise TypeError(
-                f"{caller}: argnums={argnums} asks for argument {number}, but the call has {count} positional "
-                "argument(s). Pass it by position."
+                f"{caller}: argnums={argnums} asks for argument {number}, but the call has {count} "
+                "positional argument(s). Pass it by position."
             )
         positions.append(number % count)
     if len(set(positions)) < len(positions):
