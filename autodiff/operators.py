@@ -16,7 +16,8 @@ from autodiff.core.tensor import Tensor
 from autodiff.ops.assignment import in_place, setitem
 from autodiff.ops.indexing import getitem
 from autodiff.ops.matmul import matrix_product
-from autodiff.ops.registry import OPERATIONS, operand
+from autodiff.ops.registry import OPERATIONS, is_numeric, operand
+from autodiff.ops.writing import Flat, put_flat
 
 Method = Callable[..., Any]
 
@@ -30,6 +31,7 @@ _COMPARISONS = {
     "eq": "equal", "ne": "not_equal",
 }  # fmt: skip
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_DENSE = (Tensor, np.ndarray)
 SHORT_NAMES = {
     "sub": "subtract", "mul": "multiply", "div": "divide", "pow": "power", "abs": "absolute",
     "conj": "conjugate",
@@ -38,7 +40,7 @@ SHORT_NAMES = {
 
 def _binary(primitive: Primitive, reflected: bool = False) -> Method:
     def method(self: Tensor, other: Any) -> Any:
-        if other is None or isinstance(other, str):
+        if not is_numeric(other):
             return NotImplemented
         if type(other) is list or type(other) is tuple:
             other = operand(other)
@@ -83,10 +85,40 @@ def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) 
     return method
 
 
-def _matmul(a: Any, b: Any) -> Tensor:
-    if getattr(a, "ndim", 0) == 2 == getattr(b, "ndim", 0):
-        return apply(matrix_product, (a, b), NO_PARAMS)
+def _matmul(a: Any, b: Any) -> Any:
+    if type(a) in _DENSE and type(b) in _DENSE:
+        if a.ndim == 2 == b.ndim:
+            return apply(matrix_product, (a, b), NO_PARAMS)
+    elif not all(is_numeric(x) or hasattr(x, "tocsr") for x in (a, b)):
+        return NotImplemented
     return OPERATIONS["matmul"](a, b)
+
+
+def _in_place_method(name: str) -> Method:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> None:
+        self[...] = OPERATIONS[name](self, *args, **kwargs)
+
+    method.__doc__ = f"`np.{name}`, in place."
+    return method
+
+
+def _own_spellings() -> dict[str, Any]:
+    """What an ndarray spells otherwise than the function of that name."""
+    copy, round, compress = (OPERATIONS[name] for name in ("copy", "round", "compress"))
+    return {
+        "copy": lambda self, order="C": copy(self, order),
+        "compress": lambda self, condition, axis=None: compress(condition, self, axis),
+        "fill": lambda self, value: setitem(self, ..., value),
+        "sort": _in_place_method("sort"),
+        "partition": _in_place_method("partition"),
+        "flat": property(Flat, lambda self, values: put_flat(self, slice(None), values)),
+        "itemsize": property(lambda self: self.dtype.itemsize),
+        "nbytes": property(lambda self: self.size * self.dtype.itemsize),
+        "__divmod__": lambda self, other: (self // other, self % other),
+        "__rdivmod__": lambda self, other: (other // self, other % self),
+        "__round__": lambda self, ndigits=None: int(round(self)) if ndigits is None else round(self, ndigits),
+        "__contains__": lambda self, value: bool(np.any(self == value)),
+    }
 
 
 def install() -> None:
@@ -112,7 +144,8 @@ def install() -> None:
         "imag": "imag",
     }.items():
         methods[attribute] = property(OPERATIONS[name])
-    for name in Methods.__annotations__:
+    methods |= _own_spellings()
+    for name in Methods.__annotations__.keys() - methods:
         methods[name] = OPERATIONS[SHORT_NAMES.get(name, name)]
     for name, method in methods.items():
         setattr(Tensor, name, method)

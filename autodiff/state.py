@@ -14,7 +14,7 @@ from autodiff.core.cotangent import all_finite
 from autodiff.core.graph import SMALL, Leaf, ancestry, release
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor, load, store
-from autodiff.ops.activation import _before_sigmoid as before_sigmoid
+from autodiff.ops.activation import before_sigmoid
 
 __all__ = ["all_finite", "before_sigmoid", "commit", "loss_gradients", "read", "take_gradients"]
 

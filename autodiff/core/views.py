@@ -16,7 +16,7 @@ import numpy as np
 from autodiff.core.graph import Leaf
 from autodiff.core.mode import current_mode, using
 from autodiff.core.origin import Scope
-from autodiff.core.tensor import Tensor, store, wrap
+from autodiff.core.tensor import Tensor, store
 
 
 class Base(NamedTuple):
@@ -25,13 +25,16 @@ class Base(NamedTuple):
     take: Callable[..., Tensor]
     args: tuple[Any, ...]
 
-    def view_of(self, tensor: Tensor) -> Tensor:
+    def view_of(self, tensor: Any) -> Any:
+        """The same view of another Tensor. Of an ndarray, it shares memory just when NumPy's does."""
         with Scope("view", "function"):
             return self.take(tensor, *self.args)
 
 
 def link(view: Tensor, base: Tensor, take: Callable[..., Tensor], *args: Any) -> None:
     """Note that `view` is `take(base, *args)`."""
+    if not base._data.ndim:  # a scalar, like NumPy's, has no views
+        return
     view._base = (base, base._data, take, args)
     if base._views is None:
         base._views = {}
@@ -50,9 +53,27 @@ def base_of(view: Tensor) -> Base | None:
     base = origin_of(view)
     if base is None:
         return None
-    with using(grad=False, tracer=None):
-        shared = np.may_share_memory(base.view_of(wrap(base.data))._data, base.data)
-    return base if shared else None
+    whole = _memory(base.tensor)
+    return base if np.may_share_memory(base.view_of(whole), whole) else None
+
+
+def _memory(tensor: Tensor) -> Any:
+    """The array that NumPy would hold in this Tensor's place, with its strides."""
+    chain = []
+    while (base := origin_of(tensor)) is not None:
+        chain.append(base)
+        tensor = base.tensor
+    array = tensor._data
+    if 0 in array.strides:  # a broadcast that stands for a fresh array
+        array = np.ascontiguousarray(array)
+    for base in reversed(chain):
+        array = base.view_of(array)
+    return array
+
+
+def is_c_contiguous(tensor: Any) -> bool:
+    """Whether the elements lie row after row, which decides whether a reshape is a view."""
+    return (tensor._data if isinstance(tensor, Tensor) else tensor).flags.c_contiguous
 
 
 def rebind(tensor: Tensor, new: Tensor) -> None:

@@ -10,7 +10,8 @@ from autodiff.core.mode import current_mode
 from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, apply
 from autodiff.core.tensor import Tensor
 from autodiff.core.views import origin_of
-from autodiff.ops.conversion import astype, detach
+from autodiff.ops.conversion import astype, detach, inexact
+from autodiff.ops.creation import tensor
 from autodiff.ops.reduction import Axes, as_axes, largest, summed
 from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand
 from autodiff.ops.shape import squeeze
@@ -21,13 +22,15 @@ def _relu(x: Any) -> Any:
     return np.maximum(x, 0)
 
 
+@np.errstate(over="ignore")  # far to the left exp gives inf, and the quotient rightly 0
 def _sigmoid(x: Any) -> Any:
-    return np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-np.abs(x + 0.0)))
+    return 1 / (1 + np.exp(-inexact(x)))
 
 
 def _softplus(x: Any) -> Any:
     """log(1 + exp(x)), without overflow."""
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x + 0.0)))
+    x = inexact(x)
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
 
 
 relu = elementwise(_relu, lambda g, out, x: g * (out != 0), kind=Kind.SELECT, saves=False)
@@ -38,7 +41,7 @@ softplus = elementwise(_softplus, lambda g, out, x: g * logistic(x))
 
 def sigmoid(x: Any) -> Tensor:
     """1 / (1 + exp(-x)), without overflow. `logit` of the result is x itself."""
-    x = x if isinstance(x, Tensor) else Tensor(x)
+    x = x if isinstance(x, Tensor) else tensor(x)
     out = apply(logistic, (x,), NO_PARAMS)
     out._logit = alias(x)
     return out
@@ -48,27 +51,35 @@ sigmoid.primitive = logistic  # type: ignore[attr-defined]
 OPERATIONS["sigmoid"] = sigmoid
 
 
-def _before_sigmoid(p: Tensor) -> Tensor | None:
+def _remembered(p: Tensor) -> Tensor | None:
     base = origin_of(p)
     if p._logit is not None or base is None:
         return p._logit
-    whole = _before_sigmoid(base.tensor)
+    whole = _remembered(base.tensor)
     return None if whole is None else base.view_of(whole)
+
+
+def before_sigmoid(p: Any) -> Tensor | None:
+    """What went into the `sigmoid` that made `p` or its base. None if it came another way."""
+    x = _remembered(p) if isinstance(p, Tensor) else None
+    if x is None or x.requires_grad != p.requires_grad:
+        return None
+    return alias(x) if current_mode().grad else detach(x)
 
 
 @implements()
 def logit(p: Any) -> Any:
     """log(p / (1 - p)). If `p` came from `sigmoid`, this is what went in, even where `p` has saturated."""
-    x = _before_sigmoid(p) if isinstance(p, Tensor) else None
-    if x is None or x.requires_grad != p.requires_grad:
+    x = before_sigmoid(p)
+    if x is None:
         with np.errstate(divide="ignore"):
-            return np.log(p) - np.log1p(-p)
-    return astype(alias(x) if current_mode().grad else detach(x), p.dtype)
+            return np.log(inexact(p)) - np.log1p(-inexact(p))
+    return astype(x, p.dtype)
 
 
 def _shifted(x: Any, axis: Axes) -> tuple[Any, Any]:
     """x less its largest finite value, so that exp cannot overflow, and that value."""
-    x = x if x.dtype.kind in "fc" else x.astype(np.float64)
+    x = inexact(x)
     if x.size == 0:
         return x, 0.0
     peak = largest(x, axis=axis, keepdims=True)
@@ -117,12 +128,14 @@ log_total = Primitive(
 @implements()
 def softmax(x: Any, axis: Any = -1) -> Any:
     """exp(x), scaled to sum to 1 along `axis`."""
+    x = operand(x)
     return normalised(x, axis=as_axes(axis, x.ndim))
 
 
 @implements()
 def log_softmax(x: Any, axis: Any = -1) -> Any:
     """The logarithm of `softmax`, accurate where that underflows."""
+    x = operand(x)
     return log_normalised(x, axis=as_axes(axis, x.ndim))
 
 

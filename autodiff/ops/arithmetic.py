@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.primitive import NUMBERS, Kind
-from autodiff.ops.registry import elementwise
+from autodiff.core.primitive import NUMBERS, Kind, Primitive
+from autodiff.ops.registry import elementwise, surely_none
 
 
 def _power_base(g: Any, out: Any, x: Any, y: Any) -> Any:
@@ -20,18 +21,27 @@ def _power_base(g: Any, out: Any, x: Any, y: Any) -> Any:
 
 
 def _power_exponent(g: Any, out: Any, x: Any, y: Any) -> Any:
-    return g * (out * np.log(np.where(x == 0, 1, x).astype(out.dtype)))
+    return g * (out * np.log(np.where(np.equal(x, 0), 1, x).astype(out.dtype)))
 
 
 def _share(wins: Any, tie: Any, g: Any) -> Any:
-    """Tied values share the gradient. Callers let a NaN win, so that it is not mistaken for discarded."""
-    return g * (wins.astype(g.dtype) - tie.astype(g.dtype) * 0.5)
+    """Tied values share the gradient."""
+    return g * wins if surely_none(tie) else g * (wins.astype(g.dtype) - tie.astype(g.dtype) * 0.5)
+
+
+def _extreme(ufunc: np.ufunc, wins: Callable[[Any, Any], Any]) -> Primitive:
+    return elementwise(
+        ufunc,
+        lambda g, out, x, y: _share(wins(x, y), np.equal(x, y), g),
+        lambda g, out, x, y: _share(wins(y, x), np.equal(x, y), g),
+        kind=Kind.SELECT,
+    )
 
 
 def _absolute(g: Any, out: Any, x: Any) -> Any:
     if x.dtype.kind == "c":
         return g * np.conjugate(x) / np.where(out == 0, 1, out)
-    return g * np.sign(x)
+    return g * real_sign(x)
 
 
 add = elementwise(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, saves=False)
@@ -46,24 +56,25 @@ positive = elementwise(np.positive, lambda g, out, x: g, saves=False)
 square = elementwise(np.square, lambda g, out, x: g * (2 * x))
 absolute = elementwise(np.absolute, _absolute)
 conjugate = elementwise(np.conjugate, lambda g, out, x: np.conjugate(g), saves=False)
-maximum = elementwise(
-    np.maximum,
-    lambda g, out, x, y: _share(~np.less(x, y), np.equal(x, y), g),
-    lambda g, out, x, y: _share(~np.less(y, x), np.equal(x, y), g),
-    kind=Kind.SELECT,
-)
-minimum = elementwise(
-    np.minimum,
-    lambda g, out, x, y: _share(~np.less(y, x), np.equal(x, y), g),
-    lambda g, out, x, y: _share(~np.less(x, y), np.equal(x, y), g),
-    kind=Kind.SELECT,
-)
+# A NaN wins, so that it is not mistaken for discarded.
+maximum = _extreme(np.maximum, lambda x, y: ~np.less(x, y))
+minimum = _extreme(np.minimum, lambda x, y: ~np.less(y, x))
+fmax = _extreme(np.fmax, lambda x, y: np.greater_equal(x, y) | np.isnan(y))
+fmin = _extreme(np.fmin, lambda x, y: np.less_equal(x, y) | np.isnan(y))
+fmod = elementwise(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: g * np.rint((out - x) / y))
+reciprocal = elementwise(np.reciprocal, lambda g, out, x: -(g * out) * out, saves=False)
+fabs = elementwise(np.fabs, _absolute)
+copysign = elementwise(np.copysign, lambda g, out, x, y: g * (np.sign(x) * np.sign(out)), None)
+heaviside = elementwise(np.heaviside, None, lambda g, out, x, y: g * np.equal(x, 0), kind=Kind.SELECT)
+ldexp = elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
+nextafter = elementwise(np.nextafter, lambda g, out, x, y: g, None, saves=False)
+real_sign = elementwise(np.sign)
 
 for _derivative_free in (
     np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal,
     np.logical_and, np.logical_or, np.logical_xor, np.logical_not,
     np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift,
-    np.isfinite, np.isnan, np.isinf, np.signbit, np.sign, np.floor, np.ceil, np.trunc, np.rint,
-    np.floor_divide,
+    np.isfinite, np.isnan, np.isinf, np.signbit, np.floor, np.ceil, np.trunc, np.rint,
+    np.floor_divide, np.gcd, np.lcm, np.bitwise_count,
 ):  # fmt: skip
     elementwise(_derivative_free)

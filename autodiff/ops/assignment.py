@@ -12,15 +12,15 @@ from autodiff.core.mode import current_mode, using
 from autodiff.core.origin import Scope
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor
-from autodiff.core.views import base_of, rebind
+from autodiff.core.views import base_of, is_c_contiguous, rebind
 from autodiff.ops.conversion import astype, detach, select
 from autodiff.ops.indexing import Key, gather, index_with_arrays, parse, sliced
-from autodiff.ops.registry import operand
-from autodiff.ops.shape import broadcast_to, reshape
+from autodiff.ops.registry import is_numeric, operand
+from autodiff.ops.shape import broadcast_to, outline, reshape
 
 
 def _put(x: Any, value: Any, key: Any) -> Any:
-    out = np.array(x)
+    out = np.array(x, order="C" if 0 in x.strides else "K")
     out[key] = value
     return out
 
@@ -73,7 +73,7 @@ def updated(x: Any, key: Any, value: Any) -> Any:
     entries: Key
     entries, basic = parse(key)
     if basic:
-        return put(x, _conform(value, np.empty(x.shape, [])[entries].shape), key=entries)
+        return put(x, _conform(value, outline(x)[entries].shape), key=entries)
     mask = entries[0]
     if len(entries) == 1 and mask.dtype == bool and mask.shape == x.shape and value.ndim == 0:
         return select(mask, value, x)
@@ -100,6 +100,11 @@ def write(target: Tensor, change: Callable[[Tensor, Any], Tensor], value: Any) -
         new = change(target, value)
         for view in chain[:-1]:
             new = _write_back(view, new)
+        if (
+            not (is_c_contiguous(root) and is_c_contiguous(new))
+            and getattr(new._node, "primitive", 0) is not put
+        ):
+            new = put(root, new, key=(...,))  # the layout stays, and with it which reshapes are views
         if new._node is not None and new._node.primitive is put:
             new._node.out = shrink(new._node.out)  # no rule needs it, and a loop would keep every version
         rebind(root, new)
@@ -109,9 +114,8 @@ def _write_back(view: Tensor, new: Tensor) -> Tensor:
     base = base_of(view)
     assert base is not None
     whole = base.tensor
-    with using(grad=False, tracer=None):
-        positions = base.view_of(Tensor(np.arange(whole.size).reshape(whole.shape)))._data
-    if view.dtype != whole.dtype or any(n > 1 and not s for n, s in zip(positions.shape, positions.strides)):
+    positions = base.view_of(np.arange(whole.size).reshape(whole.shape))
+    if view.dtype != whole.dtype or not positions.flags.writeable:
         raise ValueError("assignment: this view is read-only. Write to its base, or to a copy().")
     return _scatter_at(whole, positions, new)
 
@@ -135,7 +139,8 @@ def in_place(operator: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any
 
     def method(self: Tensor, value: Any) -> Tensor:
         # A scalar result is immutable, like NumPy's, and so is a gradient that was handed out.
-        if self._read_only or (self._data.ndim == 0 and type(self._node) is not Leaf):
+        scalar = self._data.ndim == 0 and type(self._node) is not Leaf and self._base is None
+        if self._read_only or scalar or not is_numeric(value):
             return operator(self, value)
         write(self, change, value)
         return self

@@ -9,7 +9,15 @@ from numpy.typing import DTypeLike
 
 from autodiff.core.mode import current_mode
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.registry import Unsupported, elementwise, identity, implements, operand
+from autodiff.ops.registry import (
+    Unsupported,
+    direct,
+    elementwise,
+    implements,
+    operand,
+    operation,
+    weak_operand,
+)
 
 
 def _detach(x: Any) -> Any:
@@ -33,19 +41,40 @@ real_part = Primitive("real", np.real, lambda g, out, x: g, kind=Kind.ELEMENTWIS
 imaginary_part = Primitive("imag", np.imag, lambda g, out, x: g * -1j, kind=Kind.ELEMENTWISE, saves=False)
 
 
-@implements(np.astype)
-def astype(x: Any, dtype: DTypeLike, copy: bool = True) -> Any:
-    """The values in another dtype. A cast to integers has no gradient."""
-    dtype = np.dtype(dtype)
-    if dtype.kind in "fc" and current_mode().wide:
-        dtype = np.promote_types(dtype, np.float64)
+def working_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
+    """The dtype asked for, except that a gradient check widens floats."""
+    found = np.dtype(dtype)
+    if found.kind not in "biufc":
+        raise Unsupported(f"A Tensor holds numbers, not values of dtype {found}")
+    return np.promote_types(found, np.float64) if found.kind in "fc" and current_mode().wide else found
+
+
+def astype(x: Any, dtype: DTypeLike | None) -> Any:
+    """`x` in `dtype`: itself, if it has that already."""
+    dtype = working_dtype(dtype)
     return x if x.dtype == dtype else cast(x, dtype=dtype)
 
 
-@implements(np.copy)
-def copy(a: Any, order: str = "K") -> Any:
-    """A Tensor with the same values and gradient, which can be written to separately."""
-    return identity(a)
+_astype = operation(astype)
+
+
+@direct(np.astype)
+def _astype_or_same(x: Any, dtype: DTypeLike, *, copy: bool = True) -> Any:
+    """The values in another dtype. A cast to integers has no gradient."""
+    return x if not copy and x.dtype == working_dtype(dtype) else _astype(x, dtype)
+
+
+def inexact(x: Any) -> Any:
+    """Integers and booleans as float64, and anything else as it is."""
+    x = operand(x)
+    return x if x.dtype.kind in "fc" else cast(x, dtype=np.dtype(np.float64))
+
+
+def common(*arrays: Any) -> list[Any]:
+    """The arrays in the one dtype that holds them all."""
+    operands = [operand(array) for array in arrays]
+    dtype = np.result_type(*[array.dtype for array in operands])
+    return [array if array.dtype == dtype else cast(array, dtype=dtype) for array in operands]
 
 
 @implements(np.where)
@@ -54,8 +83,8 @@ def where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return np.nonzero(condition)
     if len(choices) != 2:
-        raise Unsupported("where: give both x and y, or neither")
-    return select(operand(condition), *(operand(c) if isinstance(c, list | tuple) else c for c in choices))
+        raise ValueError("where: give both x and y, or neither.")
+    return select(operand(condition), *map(weak_operand, choices))
 
 
 @implements(np.real, view=True)

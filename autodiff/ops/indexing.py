@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from types import EllipsisType, NoneType
 from typing import Any
@@ -14,7 +15,7 @@ from autodiff.core.origin import current_scope
 from autodiff.core.primitive import Kind, Primitive, apply
 from autodiff.core.tensor import Tensor
 from autodiff.core.views import link
-from autodiff.ops.registry import operand, operation
+from autodiff.ops.registry import known, operand, operation
 from autodiff.ops.shape import broadcast_to, concatenated, moveaxis, reshape
 
 Key = tuple[Any, ...]
@@ -30,7 +31,20 @@ def _assemble(*values: Any, keys: tuple[Key, ...], shape: tuple[int, ...]) -> An
 
 def _scatter_add(values: Any, *indices: Any, shape: tuple[int, ...]) -> Any:
     out = np.zeros(shape, values.dtype)
-    np.add.at(out, indices, values)
+    if len(shape) == 1 or values.size < 64 or not out.size:
+        np.add.at(out, indices, values)
+        return out
+    # np.add.at is several times as fast with one index into one axis.
+    leading, trailing = shape[: len(indices)], shape[len(indices) :]
+    flat = (
+        np.asarray(indices[0], np.intp)
+        if len(indices) == 1
+        else np.ravel_multi_index(indices, leading, "wrap")
+    )
+    values = np.broadcast_to(values, flat.shape + trailing)
+    if trailing:
+        flat = flat[..., None] * math.prod(trailing) + np.arange(math.prod(trailing))
+    np.add.at(out.reshape(-1), flat.reshape(-1), values.reshape(-1))
     return out
 
 
@@ -101,13 +115,20 @@ def parse(key: Any) -> tuple[Key, bool]:
         elif isinstance(entry, np.integer):
             entry = int(entry)
         elif type(entry) not in _BASIC:
-            listed, entry, basic = isinstance(entry, list | tuple), operand(entry), False
+            listed, entry, basic = isinstance(entry, list | tuple), _as_index(entry), False
             if listed and entry.size == 0:
                 entry = entry.astype(np.intp)
             if entry.dtype.kind not in "biu":
                 raise IndexError(f"An index must hold integers or booleans, not {entry.dtype}.")
         entries.append(entry)
     return tuple(entries), basic
+
+
+def _as_index(entry: Any) -> Any:
+    try:
+        return operand(entry)
+    except TypeError:
+        raise IndexError(f"An index must hold integers or booleans, not a {type(entry).__name__}.") from None
 
 
 def _axes_taken(entry: Any) -> int:
@@ -154,7 +175,7 @@ def index_with_arrays(x: Any, key: Key) -> Any:
 def _mask_indices(mask: Any, shape: tuple[int, ...]) -> list[Any]:
     if mask.shape != shape:
         raise IndexError(f"A mask of shape {mask.shape} does not match axes of shape {shape}.")
-    return list(np.atleast_1d(mask._decide() if isinstance(mask, Tensor) else mask).nonzero())
+    return list(np.atleast_1d(known(mask)).nonzero())
 
 
 _index_with_arrays = operation(index_with_arrays, "index")
@@ -166,11 +187,15 @@ def _take_slice(x: Tensor, key: Key) -> Tensor:
 
 def getitem(self: Tensor, key: Any) -> Tensor:
     """`t[key]`, for every index that NumPy accepts."""
+    if type(key) is not int and current_mode().tracer is not None:
+        for entry in key if type(key) is tuple else (key,):
+            if type(entry) is slice and hasattr(entry.start, "window"):  # an int that varies under jit
+                return entry.start.window(self, key)
     key, basic = ((key,), True) if type(key) is int else parse(key)
     if not basic:
         return _index_with_arrays(self, key)
     out = apply(sliced, (self,), {"key": key})
-    if out._data.ndim:
+    if out._data.ndim or ... in key:  # anything else is a scalar, not a view
         if self._written and out._node is not None and current_mode().tracer is None:
             # Its own memory: otherwise a loop that fills an array row by row would keep every version.
             out._data = out._node.out = out._data.copy()

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.registry import implements, operand
+from autodiff.ops.registry import OPERATIONS, implements, operand
 from autodiff.ops.shape import reshape
 
 # Both arguments have two axes or more.
-matrix_product = Primitive(
+matrix_product: Primitive = Primitive(
     "matmul",
     lambda a, b: a * b if a.shape[-1] == 1 == b.shape[-2] else np.matmul(a, b),  # BLAS is slow at K = 1
-    lambda g, out, a, b: g @ b.mT,
-    lambda g, out, a, b: a.mT @ g,
+    lambda g, out, a, b: matrix_product(g, b.mT),
+    lambda g, out, a, b: matrix_product(a.mT, g),
     kind=Kind.MULTILINEAR,
     core=(2, 2),
 )
@@ -25,6 +25,8 @@ matrix_product = Primitive(
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any) -> Any:
     """The matrix product `x1 @ x2`."""
+    if hasattr(x1, "tocsr") or hasattr(x2, "tocsr"):
+        return OPERATIONS["sparse_matmul"](x1, x2)
     a, b = operand(x1), operand(x2)
     if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         raise ValueError(f"matmul: cannot multiply shapes {a.shape} and {b.shape}.")

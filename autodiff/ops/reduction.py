@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import DTypeLike
 
 from autodiff.core.primitive import Kind, Primitive, Rule
-from autodiff.ops.conversion import astype
-from autodiff.ops.registry import UFUNC_METHODS, implements, operand, operation
-from autodiff.ops.shape import broadcast, ravel, reshape, reshaped
+from autodiff.ops.conversion import astype, inexact, select
+from autodiff.ops.registry import implements, operand
+from autodiff.ops.shape import broadcast, broadcast_to, permute, ravel, reshape, reshaped
 
 Axes = tuple[int, ...]
 
@@ -30,21 +29,27 @@ def keep_axes(reduced: Any, x: Any, axis: Axes) -> Any:
     """A reduction of `x`, shaped to broadcast against `x`."""
     if reduced.ndim in (0, x.ndim):
         return reduced
-    return reshaped(reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(x.shape)]))
+    return reshaped(reduced, shape=kept_shape(x, axis))
+
+
+def as_rows(x: Any, axis: Axes) -> Any:
+    """`x` with these axes merged into one, which comes last."""
+    others = [i for i in range(x.ndim) if i not in axis]
+    length = math.prod([x.shape[i] for i in axis])
+    return reshape(permute(x, [*others, *axis]), (*[x.shape[i] for i in others], length))
+
+
+def kept_shape(x: Any, axis: Axes) -> tuple[int, ...]:
+    """The shape of a reduction of `x` with `keepdims=True`."""
+    return tuple([1 if i in axis else n for i, n in enumerate(x.shape)])
 
 
 def reduction(name: str, ufunc: np.ufunc, *rule: Rule, kind: Kind, saves: bool = True) -> Primitive:
     """Declare `ufunc.reduce` as a primitive with the settings `axis` and `keepdims`."""
     reduce: Any = ufunc.reduce
-    primitive = Primitive(
+    return Primitive(
         name, lambda x, axis, keepdims: reduce(x, axis, None, None, keepdims), *rule, kind=kind, saves=saves
     )
-
-    def method(array: Any, axis: Any = 0, keepdims: bool = False) -> Any:
-        return primitive(array, axis=as_axes(axis, array.ndim), keepdims=bool(keepdims))
-
-    UFUNC_METHODS[ufunc, "reduce"] = operation(method, name)
-    return primitive
 
 
 def _spread(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
@@ -53,7 +58,10 @@ def _spread(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
 
 def _to_extremes(beaten: np.ufunc) -> Rule:
     def rule(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
-        winners = (~beaten(x, keep_axes(out, x, axis))).astype(g.dtype)  # all of them, beside a NaN
+        winners = ~beaten(x, keep_axes(out, x, axis))  # all of them, beside a NaN
+        if type(winners) is np.ndarray and np.count_nonzero(winners) == out.size:  # no ties to count
+            return winners * keep_axes(g, x, axis)
+        winners = winners.astype(g.dtype)
         return winners * (keep_axes(g, x, axis) / summed(winners, axis=axis, keepdims=True))
 
     return rule
@@ -68,52 +76,104 @@ _argmax = Primitive("argmax", lambda x, axis: x.argmax(axis), kind=Kind.REDUCTIO
 _argmin = Primitive("argmin", lambda x, axis: x.argmin(axis), kind=Kind.REDUCTION)
 
 
-@implements(np.sum)
-def sum(a: Any, axis: Any = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Any:
-    """The sum over `axis`, or over everything."""
-    a = operand(a) if dtype is None else astype(operand(a), dtype)
-    total = summed(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
+def masked(a: Any, where: Any, filler: Any) -> Any:
+    """`a` with `filler` in the places that a `where=` argument leaves out."""
+    if where is True:
+        return a
+    return select(broadcast_to(where, a.shape), a, astype(operand(filler), a.dtype))
+
+
+def count(a: Any, axes: Axes, keepdims: bool, where: Any) -> Any:
+    """How many elements go into each result of a reduction of `a`, a float array."""
+    if where is True:
+        return math.prod([a.shape[i] for i in axes])
+    total = summed(broadcast_to(where, a.shape), axis=axes, keepdims=keepdims)
+    return astype(total, np.finfo(a.dtype).dtype)
+
+
+def totalled(
+    primitive: Primitive,
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    keepdims: bool,
+    initial: Any,
+    where: Any,
+) -> Any:
+    """A sum or a product, with all of NumPy's options."""
+    a = masked(operand(a) if dtype is None else astype(operand(a), dtype), where, ufunc.identity)
+    total = primitive(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
+    if initial is not None:
+        total = ufunc(total, astype(operand(initial), total.dtype))
     return total if dtype is None else astype(total, dtype)
 
 
+@implements(np.sum)
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """The sum over `axis`, or over everything."""
+    return totalled(summed, np.add, a, axis, dtype, keepdims, initial, where)
+
+
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Any:
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
     """The mean over `axis`, or over everything."""
+    a = inexact(a) if dtype is None else astype(operand(a), dtype)
+    if a.dtype.kind not in "fc" or a.dtype.char == "e":  # float16 would overflow in the sum or the count
+        return astype(mean(astype(a, np.float64), axis, keepdims=keepdims, where=where), a.dtype)
+    axes, keepdims = as_axes(axis, a.ndim), bool(keepdims)
+    return summed(masked(a, where, 0), axis=axes, keepdims=keepdims) / count(a, axes, keepdims, where)
+
+
+def _extreme(
+    primitive: Primitive, ufunc: np.ufunc, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any
+) -> Any:
     a = operand(a)
-    axes, shape = as_axes(axis, a.ndim), a.shape
-    if dtype is None and a.dtype == np.float16:
-        return astype(mean(a, axis, np.float32, keepdims=keepdims), np.float16)
-    if dtype is not None or a.dtype.kind in "biu":
-        a = astype(a, dtype or np.float64)
-    return summed(a, axis=axes, keepdims=bool(keepdims)) / math.prod([shape[i] for i in axes])
+    axes, keepdims = as_axes(axis, a.ndim), bool(keepdims)
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{primitive.name}: where= needs initial=, for when it leaves out everything.")
+        return primitive(a, axis=axes, keepdims=keepdims)
+    initial = astype(operand(initial), a.dtype)
+    if not a.size:
+        return astype(summed(a, axis=axes, keepdims=keepdims) + initial, a.dtype)
+    return ufunc(primitive(masked(a, where, initial), axis=axes, keepdims=keepdims), initial)
 
 
 @implements(np.max, np.amax)
-def max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def max(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
     """The largest value over `axis`, or of all. Tied values share the gradient equally."""
-    return largest(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
+    return _extreme(largest, np.maximum, a, axis, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
-def min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def min(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
     """The smallest value over `axis`, or of all. Tied values share the gradient equally."""
-    return smallest(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
+    return _extreme(smallest, np.minimum, a, axis, keepdims, initial, where)
 
 
 @implements(np.any)
-def any(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _any(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
+def any(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return _any(masked(a, where, 0), axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
 
 
 @implements(np.all)
-def all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _all(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
+def all(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return _all(masked(a, where, 1), axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
 
 
 def _position(primitive: Primitive, a: Any, axis: int | None, keepdims: bool) -> Any:
     axes = as_axes(axis, a.ndim)
     found = primitive(ravel(a), axis=0) if axis is None or not axes else primitive(a, axis=axes[0])
-    return reshape(found, [1 if i in axes else n for i, n in enumerate(a.shape)]) if keepdims else found
+    return reshape(found, kept_shape(a, axes)) if keepdims else found
 
 
 @implements(np.argmax)

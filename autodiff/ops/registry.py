@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.origin import SCOPE, Scope, current_scope
-from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, Rule, apply
-from autodiff.core.tensor import Tensor, wrap
+from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, Rule, apply
+from autodiff.core.tensor import Tensor, as_array, wrap
 from autodiff.core.views import link
 
 Function = Callable[..., Any]
 OPERATIONS: dict[str, Function] = {}  # by name: "sum", "linalg.solve", "relu"
 NUMPY: dict[Any, Function] = {}  # by the NumPy function or ufunc that each stands in for
-UFUNC_METHODS: dict[tuple[np.ufunc, str], Function] = {}  # (np.add, "reduce")
 
+_OPERANDS = (Tensor, np.generic)
 _OUR_SPELLING = {"dim": "axis", "dims": "axes", "keepdim": "keepdims"}
 
 
@@ -45,7 +45,9 @@ def elementwise(
     def public(*args: Any) -> Tensor:
         if len(args) != count:
             raise TypeError(f"{primitive.name}: takes {count} argument(s), but was given {len(args)}.")
-        return apply(primitive, args if _holds_tensor(args) else (Tensor(args[0]), *args[1:]), NO_PARAMS)
+        if type(args[0]) is not Tensor or count > 1:
+            args = tuple(map(weak_operand, args)) if _holds_tensor(args) else (Tensor(args[0]), *args[1:])
+        return apply(primitive, args, NO_PARAMS)
 
     public.__name__ = public.__qualname__ = primitive.name
     ours = not isinstance(function, np.ufunc)
@@ -90,7 +92,7 @@ def operation(function: Function, name: str | None = None, view: bool = False) -
         if isinstance(result, Tensor):
             if inner or getattr(result._node, "scope", None) is not scope:
                 result = _separate(result, args)
-            if view and not inner and result._data.ndim and args and isinstance(args[0], Tensor):
+            if view and not inner and args and isinstance(args[0], Tensor):
                 link(result, args[0], _retake, function, args[1:], kwargs, None)
         elif view and not inner and args and isinstance(args[0], Tensor):
             for i, part in enumerate(result):
@@ -139,6 +141,30 @@ def implements(*functions: Any, view: bool = False) -> Callable[[Function], Func
     return register
 
 
+def direct(*functions: Any, name: str | None = None) -> Callable[[Function], Function]:
+    """Like `implements`, for a function that is not one operation.
+
+    It answers a question, writes in place, calls the user's code, or hands its work to other operations.
+    """
+
+    def register(function: Function) -> Function:
+        names = [name] if name else [name_of(each) for each in functions]
+
+        @functools.wraps(function)
+        def public(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except TypeError:
+                _check_call(function, names[0], args, kwargs)
+                raise
+
+        OPERATIONS.update(dict.fromkeys(names, public))
+        NUMPY.update(dict.fromkeys(functions, public))
+        return function
+
+    return register
+
+
 def top_level(name: str) -> Callable[..., Tensor]:
     """The operation as `ad.<name>`, which returns a Tensor even when given only plain data."""
     function = OPERATIONS[name]
@@ -154,11 +180,48 @@ def top_level(name: str) -> Callable[..., Tensor]:
 
 def operand(x: Any) -> Any:
     """An argument as something with a shape and a dtype: a Tensor stays one, and plain data is an array."""
-    if isinstance(x, Tensor | np.ndarray | np.generic):
+    if type(x) is np.ndarray or isinstance(x, _OPERANDS):
         return x
     if type(x) in (list, tuple) and _holds_tensor(x):
         return np.stack([operand(each) for each in x])
-    return np.asarray(x)
+    return as_array(x)
+
+
+def is_numeric(x: Any) -> bool:
+    """Whether an operator takes `x`. If not, Python asks `x` itself, as it does beside an ndarray."""
+    if isinstance(x, (Tensor, int, float, complex, list, tuple, range)):
+        return True
+    return (
+        hasattr(x, "__array__")
+        and getattr(x, "__array_ufunc__", True) is not None
+        and not isinstance(x, type)
+    )
+
+
+def weak_operand(x: Any) -> Any:
+    """The same, but a Python number stays one, so that it takes the dtype of the array that it meets."""
+    return x if type(x) in NUMBERS else operand(x)
+
+
+def known(x: Any) -> Any:
+    """The values as plain data, where the shape of a result depends on them. A recording notes a branch."""
+    x = operand(x)
+    if not isinstance(x, Tensor):
+        return x
+    if x.dtype.kind in "fc":
+        raise Unsupported("an argument that sets the shape of the result must hold integers or booleans")
+    return x._decide()
+
+
+def require(holds: Any, complaint: str) -> None:
+    """Raise a ValueError unless every element holds. A recording notes a branch that is always the same."""
+    if not (holds if type(holds) is bool else holds.all()):
+        raise ValueError(complaint)
+
+
+def surely_none(mask: Any) -> bool:
+    """Whether a rule may skip a rare case. On Tensors it may not, since a recording meets other values."""
+    return not isinstance(mask, Tensor) and not np.count_nonzero(mask)
 
 
 def alias(tensor: Tensor) -> Tensor:

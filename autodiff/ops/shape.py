@@ -5,17 +5,24 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.registry import NUMPY, Unsupported, implements, operand
+from autodiff.core.views import is_c_contiguous
+from autodiff.ops.conversion import astype
+from autodiff.ops.registry import Unsupported, identity, implements, operand
+
+_NO_BYTES = np.dtype([])
 
 
 def _broadcast(x: Any, shape: tuple[int, ...]) -> Any:
-    if x.ndim == 0:  # np.broadcast_to takes microseconds, and the gradient of every sum comes here
+    if (
+        x.ndim == 0 and min(shape, default=0) >= 0
+    ):  # np.broadcast_to is slow, and every sum's gradient is here
         return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
     return np.broadcast_to(x, shape)
 
@@ -57,6 +64,36 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, shape))
 
 
+def outline(a: Any) -> Any:
+    """An array of `a`'s shape that takes no memory, on which NumPy can work out a shape or its error."""
+    return np.empty(a.shape, _NO_BYTES)
+
+
+def permute(a: Any, axes: Sequence[int]) -> Any:
+    """`a` with its axes in this order, and no operation if they are already."""
+    return a if list(axes) == list(range(a.ndim)) else transposed(a, axes=tuple(axes))
+
+
+def along(
+    a: Any, axis: int, start: int | None = None, stop: int | None = None, step: int | None = None
+) -> Any:
+    """`a[start:stop:step]` on the given axis."""
+    return a[(slice(None),) * (axis % a.ndim) + (slice(start, stop, step),)]
+
+
+def with_length(shape: tuple[int, ...], axis: int, *lengths: int) -> tuple[int, ...]:
+    """`shape` with a non-negative axis replaced by any number of others."""
+    return (*shape[:axis], *lengths, *shape[axis + 1 :])
+
+
+def with_axis(a: Any, axis: int | None) -> tuple[Any, int]:
+    """An array and a non-negative axis of it. For None, the array is flattened."""
+    a = operand(a)
+    if axis is None or not a.ndim:
+        a, axis = ravel(a), axis or 0
+    return a, normalize_axis_index(axis, a.ndim)
+
+
 @implements(np.reshape, view=True)
 def reshape(a: Any, shape: Any, *more: int, order: str = "C") -> Any:
     """The same elements in another shape, given as a tuple or as several integers; one may be -1."""
@@ -66,13 +103,15 @@ def reshape(a: Any, shape: Any, *more: int, order: str = "C") -> Any:
     if order != "C":
         raise Unsupported(f"reshape: order={order!r} depends on the layout in memory; use 'C' or 'F'")
     if shape and min(shape) < 0:
-        shape = np.empty(a.shape, []).reshape(shape).shape  # elements of no bytes: NumPy works out the -1
+        shape = outline(a).reshape(shape).shape
     return a if shape == a.shape else reshaped(a, shape=shape)
 
 
 @implements(np.ravel, view=True)
 def ravel(a: Any, order: str = "C") -> Any:
-    return reshape(a, a.size, order=order)
+    if type(a) is np.ndarray and order in "CF":
+        return np.ravel(a, cast(Any, order))  # which copies in some cases where reshape does not
+    return reshape(a, (a.size,), order=order)
 
 
 @implements()
@@ -81,9 +120,18 @@ def flatten(a: Any, order: str = "C") -> Any:
     return ravel(a, order)
 
 
+@implements(np.copy)
+def copy(a: Any, order: str = "K") -> Any:
+    """A Tensor with the same values and gradient, which can be written to separately."""
+    if order == "C" and a.ndim > 1 and not is_c_contiguous(a):
+        return reshape(ravel(a), a.shape)
+    return identity(a)
+
+
 @implements(np.transpose, view=True)
 def transpose(a: Any, axes: Any = None, *more: int) -> Any:
     """The axes in the given order, or reversed."""
+    a = operand(a)
     if axes is None:
         return transposed(a, axes=tuple(range(a.ndim))[::-1])
     return transposed(a, axes=normalize_axis_tuple((axes, *more) if more else axes, a.ndim))
@@ -104,39 +152,81 @@ def matrix_transpose(x: Any) -> Any:
 
 @implements(np.moveaxis, view=True)
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    probe = np.empty(tuple(range(a.ndim)), [])  # each axis is as long as its number
-    return transposed(a, axes=np.moveaxis(probe, source, destination).shape)
+    if type(source) is int and type(destination) is int:
+        axes = list(range(a.ndim))
+        axes.insert(normalize_axis_index(destination, a.ndim), axes.pop(normalize_axis_index(source, a.ndim)))
+        return permute(a, axes)
+    return permute(a, np.moveaxis(_numbered_axes(a), source, destination).shape)
+
+
+@implements(np.rollaxis, view=True)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    return permute(a, np.rollaxis(_numbered_axes(a), axis, start).shape)
+
+
+def _numbered_axes(a: Any) -> Any:
+    return np.empty(tuple(range(a.ndim)), _NO_BYTES)  # each axis is as long as its number
+
+
+@implements(np.flip, view=True)
+def flip(m: Any, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple([slice(None, None, -1 if i in axes else None) for i in range(m.ndim)])]
+
+
+@implements(np.fliplr, view=True)
+def fliplr(m: Any) -> Any:
+    return flip(m, 1)
+
+
+@implements(np.flipud, view=True)
+def flipud(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@implements(np.rot90, view=True)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    i, j = normalize_axis_tuple(axes, m.ndim)
+    flipped = flip(m, [(), j, (i, j), i][k % 4])
+    return swapaxes(flipped, i, j) if k % 2 else flipped
 
 
 @implements(np.expand_dims, view=True)
 def expand_dims(a: Any, axis: Any) -> Any:
-    return reshape(a, np.expand_dims(np.empty(a.shape, []), axis).shape)
+    return reshape(a, np.expand_dims(outline(a), axis).shape)
 
 
 @implements(np.squeeze, view=True)
 def squeeze(a: Any, axis: Any = None) -> Any:
-    return reshape(a, np.empty(a.shape, []).squeeze(axis).shape)
+    return reshape(a, outline(a).squeeze(axis).shape)
 
 
 @implements(np.broadcast_to, view=True)
-def broadcast_to(array: Any, shape: Any) -> Any:
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
     array, shape = operand(array), as_shape(shape)
     return array if shape == array.shape else broadcast(array, shape=shape)
 
 
+def _operands(arrays: Sequence[Any], dtype: DTypeLike | None, caller: str) -> list[Any]:
+    found = [operand(array) for array in arrays]
+    if not found:
+        raise ValueError(f"{caller}: needs at least one array.")
+    return found if dtype is None else [astype(array, dtype) for array in found]
+
+
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Any:
     """Join arrays along an axis that they have."""
-    arrays = [operand(array) for array in arrays]
+    arrays = _operands(arrays, dtype, "concatenate")
     if axis is None:
         arrays, axis = [ravel(array) for array in arrays], 0
     return concatenated(*arrays, axis=normalize_axis_index(axis, arrays[0].ndim))
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
+def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: DTypeLike | None = None) -> Any:
     """Join arrays of one shape along a new axis."""
-    arrays = [operand(array) for array in arrays]
+    arrays = _operands(arrays, dtype, "stack")
     shape = arrays[0].shape
     for array in arrays:
         if array.shape != shape:
@@ -144,8 +234,3 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
     axis = normalize_axis_index(axis, len(shape) + 1)
     shape = (*shape[:axis], 1, *shape[axis:])
     return concatenated(*(reshaped(array, shape=shape) for array in arrays), axis=axis)
-
-
-NUMPY[np.shape] = lambda a: a.shape
-NUMPY[np.ndim] = lambda a: a.ndim
-NUMPY[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
