@@ -13,7 +13,7 @@ from autodiff.core.primitive import PRIMITIVES, apply
 from autodiff.core.tensor import Tensor, variable, wrap
 from autodiff.testing.probe import Status
 from autodiff.testing.problem import Problem, flat
-from autodiff.testing.survey import Survey, random_signed, rows_for
+from autodiff.testing.survey import FEW_ELEMENTS, FEW_OUTPUTS, Survey, random_signed, rows_for
 
 
 class Audit(NamedTuple):
@@ -21,11 +21,12 @@ class Audit(NamedTuple):
 
     node: Node
     survey: Survey
+    guilty: bool
 
     @property
-    def guilty(self) -> bool:
-        """Whether its rule is wrong."""
-        return self.survey.status >= Status.OUTSIDE
+    def kinked(self) -> bool:
+        """Whether an operation that is not guilty was given a point where it has no derivative."""
+        return bool(self.survey.having(Status.KINK, Status.OUTSIDE, Status.WRONG))
 
     @property
     def unclear(self) -> bool:
@@ -41,8 +42,13 @@ class Audit(NamedTuple):
             if scope.kind != "function":
                 text += f" in {'layer' if scope.kind == 'layer' else 'the rule of'} {scope.name}"
                 break
-        line = user_line(self.node)
-        return text if line is None else f"{text} at {line}"
+        return text + at_line(self.node)
+
+
+def at_line(node: Node) -> str:
+    """Words for the user's line that made a node, if it was one of the user's."""
+    line = user_line(node)
+    return "" if line is None else f" at {line}"
 
 
 def is_built_in(node: Node) -> bool:
@@ -52,15 +58,28 @@ def is_built_in(node: Node) -> bool:
 
 def audits(problem: Problem) -> Iterator[Audit]:
     """Check each operation that the gradient passes through: the user's own first, and the latest first."""
+    problem = Problem(problem.function, problem.variables, problem.values, opened=True)
     usable = np.isfinite(problem.value)
     problem.pull(random_signed(np.random.default_rng(2), usable.size) * usable)
+    on_path = set(problem.nodes)
     reached = [(node, node.grad) for node in reversed(problem.operations) if node.grad is not None]
     for node, cotangent in sorted(reached, key=lambda pair: is_built_in(pair[0])):
         wanted = flat(np.asarray(cotangent != 0) * (1 + 1j if np.iscomplexobj(node.out) else 1)) != 0
         if wanted.any():
             built_in = is_built_in(node)
-            rows = rows_for(_alone(node, set(problem.nodes)), wanted, few=1 if built_in else 32)
-            yield Audit(node, Survey(rows, few=2 if built_in else 64).run())
+            rows = rows_for(_alone(node, on_path), wanted, few=1 if built_in else FEW_OUTPUTS)
+            survey = Survey(rows, few=2 if built_in else FEW_ELEMENTS).run()
+            yield Audit(node, survey, survey.status >= Status.OUTSIDE and not _breaks_a_tie(survey))
+
+
+def _breaks_a_tie(survey: Survey) -> bool:
+    """Whether the rule just gave one of several tied elements a slope that one of them has close by."""
+    worst = survey.worst
+    if len(worst.line.positions) > 1 or not survey.worst_is_at_kink() or (beside := survey.beside()) is None:
+        return False
+    nearby = beside.pull(survey.rows.weights[worst.row])[0][worst.line.which]
+    low, high = np.nanmin(nearby, initial=0), np.nanmax(nearby, initial=0)
+    return bool(1.01 * low <= worst.claimed[worst.row] <= 1.01 * high)
 
 
 def _alone(node: Node, on_path: set[Node]) -> Problem:
@@ -76,4 +95,4 @@ def _alone(node: Node, on_path: set[Node]) -> Problem:
             variables[args[-1]] = f"argument {i}"
         else:
             args.append(wrap(value) if isinstance(value, np.ndarray) else value)
-    return Problem(lambda: apply(node.primitive, args, node.params), variables)
+    return Problem(lambda: apply(node.primitive, args, node.params), variables, opened=True)

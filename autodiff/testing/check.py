@@ -14,9 +14,9 @@ from autodiff.core.tensor import Tensor, variable
 from autodiff.testing import messages
 from autodiff.testing.arguments import bind
 from autodiff.testing.blame import Audit, audits
-from autodiff.testing.probe import Line, Status
+from autodiff.testing.probe import Status
 from autodiff.testing.problem import Problem, blocks_of
-from autodiff.testing.survey import Survey, random_signed, rows_for, scales_of
+from autodiff.testing.survey import Survey, random_signed, rows_for
 from autodiff.testing.verdicts import Report
 
 
@@ -71,14 +71,11 @@ class Inquiry:
             return messages.not_repeatable()
         kinked = bool(survey.having(Status.KINK, Status.OUTSIDE, Status.UNSURE))
         checked = _until_guilty(problem) if survey.status > Status.KINK else []
-        guilty = bool(checked) and checked[-1].guilty
-        if guilty:
+        if checked and checked[-1].guilty:
             return messages.failure(survey, survey.worst, checked, what)
         if survey.status >= Status.OUTSIDE:
             # Where f has no derivative, rules that are each right may add up to any value.
-            kinked = any(audit.survey.having(Status.KINK) for audit in checked) and (
-                survey.status == Status.OUTSIDE or _has_kink(survey)
-            )
+            kinked = any(audit.kinked for audit in checked) and survey.worst_is_at_kink()
             if not kinked or not np.isfinite(survey.worst.claimed).all():
                 return messages.failure(survey, survey.worst, checked, what)
         if not np.isfinite(problem.value).all():
@@ -91,9 +88,9 @@ class Inquiry:
             if obstacles:
                 return messages.imprecise(survey, unsure[0], obstacles[0], what)
             self.notes["Some slopes are lost in rounding, so each operation was checked on its own."] = None
-        if kinked and not moved:
+        if kinked and not moved and (beside := survey.beside()) is not None:
             self.notes["The point is at a kink, so the gradient was also checked just beside it."] = None
-            return self.judge(survey.beside(), f"just beside a kink, {what}", moved=True)
+            return self.judge(beside, f"just beside a kink, {what}", moved=True)
         return None
 
 
@@ -104,22 +101,6 @@ def _until_guilty(problem: Problem) -> list[Audit]:
         if audit.guilty:
             break
     return checked
-
-
-def _has_kink(survey: Survey) -> bool:
-    """Whether random directions show a kink. Single elements may not, as in the median of a tie."""
-    rng, row = np.random.default_rng(5), survey.worst.row
-    for which, block in enumerate(survey.problem.inputs * 3):
-        which %= len(survey.problem.inputs)
-        positions = np.flatnonzero(np.isfinite(survey.problem.point[which]))
-        if positions.size:
-            direction = scales_of(block.value)[positions] * rng.normal(size=positions.size)
-            if survey.probe(Line(which, positions, direction), True).statuses[row] in (
-                Status.KINK,
-                Status.OUTSIDE,
-            ):
-                return True
-    return False
 
 
 def _derivative(problem: Problem) -> Problem:
@@ -146,6 +127,6 @@ def _disagreement(survey: Survey) -> float:
     worst = 0.0
     for finding in survey.findings:
         size = np.maximum(survey.rows.sizes[finding.line.which], np.abs(finding.claimed))
-        shares = np.abs(finding.claimed - finding.measured) / size
-        worst = max(worst, shares.max(where=(finding.statuses == Status.RIGHT) & (size > 0), initial=0))
+        right = (finding.statuses == Status.RIGHT) & (size > finding.margin)
+        worst = (np.abs(finding.claimed[right] - finding.measured[right]) / size[right]).max(initial=worst)
     return float(worst)

@@ -17,6 +17,7 @@ from autodiff.testing.problem import Vector
 RATIO = 4.1231  # no simple fraction, so that the steps do not all fall on a function's period
 FIRST_STEP = 1.3e-4  # rung 0, as a share of the input's size
 SAFETY = 16  # the errors are typical sizes; this many of them make a bound
+_COARSEST = 1e10  # times float64's rounding: a little worse than float32
 
 Side = Literal["both", "left", "right"]
 
@@ -75,6 +76,18 @@ class Ladder:
         error = np.where((low <= high) & (step <= longest), error, np.inf)
         chosen = error.argmin(0), np.arange(value.shape[1])
         return Slope(value[chosen], error[chosen], step[chosen])
+
+    def flat(self, longest: float) -> Vector:
+        """Whether no step up to `longest` changed the output at all."""
+        return ~np.any([sides for step, *sides in self.rungs.values() if step <= longest], (0, 1))
+
+    def stairs(self, longest: float, tallest: Vector) -> Vector:
+        """Rounding beyond the known noise: scatter that stays level as the step grows. Curvature's grows."""
+        _, error, step = self.slopes()
+        scatter = error * step
+        tallest = np.minimum(tallest, self.noise * _COARSEST)
+        level = (scatter[2:] < 4 * scatter[:-2]) & (step[2:] <= longest) & (scatter[2:] < tallest)
+        return scatter[2:].max(0, where=level & (scatter[2:] > 8 * self.noise), initial=0)
 
 
 def _extrapolate(quotients: Vector, first: int, second: int) -> tuple[Vector, Vector]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.mode import current_mode, using
 from autodiff.core.origin import calling_line, current_scope, is_library
-from autodiff.core.primitive import Primitive, apply
+from autodiff.core.primitive import Kind, Primitive, apply
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.ops.conversion import detach
 from autodiff.random import stream
@@ -40,14 +40,16 @@ class Journal:
                     args[i] = wrap(data, arg._node)
                 if primitive is detach:
                     self.escape(arg, "detach()")
-                elif not current_mode().grad:
+                elif primitive.differentiable and not current_mode().grad:
                     self.escape(arg, "no_grad()")
+                elif primitive.kind is Kind.OPAQUE and primitive.rules[i : i + 1] == (None,):
+                    self.escape(arg, f"argument {i} of {primitive.name}, which has no rule,")
         result = apply(primitive, args, params, traced=False)
-        if result._node is not None:  # it points to this line, and should point to the caller's
-            frame = sys._getframe(3)
-            result._node.code, result._node.offset = frame.f_code, frame.f_lasti
         self._fresh.add(id(result))
         return result
+
+    def own(self, value: Any) -> Tensor:
+        return value if isinstance(value, Tensor) else Tensor(value)
 
     def constant(self, tensor: Tensor) -> None:
         self._fresh.add(id(tensor))
@@ -67,6 +69,12 @@ class Journal:
         if id(owner) not in self._fresh and (id(owner), field) not in self._undo:
             self._undo[id(owner), field] = _snapshot(owner, field)
         return None if value is None else value._data
+
+    def finite(self, tensors: Sequence[Tensor]) -> bool:
+        return all(np.isfinite(tensor._data).all() for tensor in tensors)
+
+    def discard(self, reason: str) -> None:
+        """Nothing is kept for a replay, so there is nothing to discard."""
 
     def undo(self) -> None:
         """Put back all that was written."""
@@ -98,14 +106,17 @@ def _called_by_user() -> bool:
 
 
 @contextmanager
-def holding(values: Sequence[tuple[Tensor, Any]], traced: bool = True) -> Iterator[Journal]:
-    """Give some leaves other values for the length of a block, and then undo all that it wrote."""
-    journal = Journal()
+def holding(values: Iterable[tuple[Tensor, Any]], known: Journal | None = None) -> Iterator[Journal]:
+    """Give some leaves other values for the length of a block, and then undo all that it wrote.
+
+    If the journal of an earlier run says what that will be, the block runs with no tracer, as users' code does.
+    """
+    journal = known or Journal()
     try:
         journal.store(stream, "_data", None)  # a primitive's forward may draw where no tracer sees it
         for tensor, value in values:
             tensor._data = journal.store(tensor, "_data", wrap(value))
-        with using(grad=True, wide=True, tracer=journal if traced else None), np.errstate(all="ignore"):
+        with using(grad=True, wide=True, tracer=None if known else journal), np.errstate(all="ignore"):
             yield journal
     finally:
         journal.undo()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autodiff.core.origin import operation_name, user_line
-from autodiff.testing.blame import Audit
+from autodiff.core.origin import operation_name
+from autodiff.testing.blame import Audit, at_line
 from autodiff.testing.patterns import pattern_of
 from autodiff.testing.probe import Finding, Probe, Rows, Status
 from autodiff.testing.problem import Problem
@@ -28,7 +28,8 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
     lines = _values(finding, rows)
     if pattern is not None:
         lines["pattern"] = pattern
-    kinks = [audit for audit in audits if audit.survey.having(Status.KINK)]
+    kinks = [audit for audit in audits if audit.kinked]
+    unclear = [audit for audit in audits if audit.unclear]
     if culprit is not None:
         argument = culprit.survey.problem.inputs[culprit.survey.worst.line.which].name
         lines["guilty operation"] = f"{culprit.place}, in its rule for {argument}"
@@ -36,6 +37,8 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
         lines["likely cause"] = (
             f"every rule is right, but the gradient stops at {', '.join(problem.cuts[:3])}"
         )
+    elif unclear:
+        lines["likely cause"] = f"{unclear[0].place}, whose rule could not be cleared"
     elif kinks:
         lines["likely cause"] = f"f has a slope here, but is computed through a kink of {kinks[0].place}"
     else:
@@ -73,11 +76,13 @@ def _values(finding: Finding, rows: Rows) -> dict[str, str]:
         }
     else:
         lines = {"direction": f"{len(positions)} elements of {block.name}, moved together"}
-    if problem.value.size > 1:
-        used = np.flatnonzero(rows.weights[row])
-        lines["slope of"] = (
-            problem.output_element(used[0]) if used.size == 1 else "a random sum of the outputs"
-        )
+    used = np.flatnonzero(weights := rows.weights[row])
+    if used.size != 1:
+        lines["slope of"] = "a random sum of the outputs"
+    elif weights[used[0]] != 1:
+        lines["slope of"] = f"{weights[used[0]]:.6g} * {problem.output_element(used[0])}"
+    elif problem.value.size > 1:
+        lines["slope of"] = problem.output_element(used[0])
     lines["backward pass"] = f"{finding.claimed[row]:.10g}"
     if finding.status == Status.OUTSIDE and finding.sides is not None:
         left, right = (side[row] for side in finding.sides)
@@ -110,7 +115,7 @@ def not_finite(problem: Problem, what: str) -> InconclusiveError:
     position = int(np.isfinite(problem.value).argmin())
     value = "NaN" if np.isnan(problem.value[position]) else "infinite"
     origin = next((node for node in problem.operations if not np.isfinite(node.out).all()), None)
-    began = "" if origin is None else f", beginning in {operation_name(origin)} at {user_line(origin)}"
+    began = "" if origin is None else f", beginning in {operation_name(origin)}{at_line(origin)}"
     return InconclusiveError(
         f"gradcheck: cannot tell if {what} is right: the function itself is {value} there "
         f"({problem.output_element(position)}{began}). Check at a point inside its domain."

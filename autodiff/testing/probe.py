@@ -85,8 +85,8 @@ class Finding(NamedTuple):
 
     @property
     def row(self) -> int:
-        """The worst row."""
-        return int(self.gaps.argmax())
+        """The worst row. The last is a random sum, and any other is easier to read."""
+        return int(self.gaps[:-1].argmax() if (self.gaps[:-1] >= 0).any() else self.gaps.argmax())
 
 
 class Probe:
@@ -103,14 +103,18 @@ class Probe:
         self.size = np.maximum(self.own_size, rows.sizes[line.which] * self.unit)
         self.allowance = ALLOWANCE * self.own_size
         self.reach = max(1.0, 1 / self.unit)  # an input near 0 says nothing of the function's scale
+        self.longest = self.reach / 100  # a longer step may confirm a gradient, but not refute one
         noise = rows.noise + _EPS * norm(gradient * self.x[line.positions], 1) + np.finfo(float).tiny
         self.ladder = Ladder(self._change, noise)
 
-    def _change(self, step: float) -> Vector:
+    def _at(self, step: float) -> Vector:
         x = self.x.copy()
         x[self.line.positions] += step * self.line.direction
+        return x
+
+    def _change(self, step: float) -> Vector:
         problem = self.rows.problem
-        return self.rows.project(problem.evaluate(self.line.which, x) - problem.value)
+        return self.rows.project(problem.evaluate(self.line.which, self._at(step)) - problem.value)
 
     def run(self, start: int = 0, thorough: bool = False) -> Finding:
         """Compare, beginning at the rung `start`.
@@ -145,9 +149,6 @@ class Probe:
     def _margin(self, slope: Slope) -> Vector:
         return SAFETY * slope.error + self.allowance
 
-    def _agrees(self, slope: Slope) -> Any:
-        return np.abs(self.claimed - slope.value) <= self._margin(slope)
-
     def _compare(self, slope: Slope) -> Any:
         margin, gap = self._margin(slope), np.abs(self.claimed - slope.value)
         precise = margin <= RESOLUTION * self.size
@@ -160,38 +161,62 @@ class Probe:
 
     def _conclude(self) -> Finding:
         """The verdict when all steps have been tried, and no plain agreement came of it."""
-        longest = self.reach / 100  # a longer step may confirm a gradient, but is no evidence against one
         # At a stationary point the gradient has no size, and the slopes around it stand in.
-        _, *around = self.ladder.rungs[rung_of(longest)]
-        self.size = np.fmax(self.size, np.abs(around).min(0) - SAFETY * self.ladder.noise / longest)
-        both, left, right = (self.ladder.best(side, longest) for side in ("both", "left", "right"))
-        kinked = np.abs(left.value - right.value) > self._margin(left) + self._margin(right)
-        candidates = np.array([both, left, right])  # (side, field, row)
-        slope = Slope(*candidates[candidates[:, 1].argmin(0), :, np.arange(len(kinked))].T)
-        statuses = self._compare(slope)
-        # Agreement on one side alone: a jump, a kink close by, or the edge of the domain.
-        lopsided = self._compare(both) != Status.RIGHT
-        statuses[(statuses == Status.RIGHT) & lopsided & (both.error > 100 * slope.error)] = Status.KINK
-        statuses[(statuses == Status.UNSURE) & (self._compare(self.ladder.best()) == Status.RIGHT)] = (
-            Status.RIGHT
-        )
-        # Rounding that the graph does not show, inside a primitive, makes stairs that mislead small steps.
-        every = self.ladder.slopes()
-        support = np.where(self._agrees(every) & (every.step <= longest), self._margin(every), np.inf).min(0)
-        doubt = np.minimum(np.abs(self.claimed), np.abs(self.claimed - slope.value)) / 2
-        statuses[(statuses == Status.WRONG) & (support < doubt)] = Status.UNSURE
-        statuses[(statuses == Status.UNSURE) & (support <= RESOLUTION * self.own_size)] = Status.RIGHT
-        flat = (self.claimed == 0) & ~np.any(
-            [rung[1:] for rung in self.ladder.rungs.values() if rung[0] < longest], (0, 1)
-        )
-        statuses[flat] = Status.RIGHT
-        statuses[(statuses == Status.UNSURE) & self._only_rounding(every).any(0)] = Status.FAINT
-        low = np.minimum(left.value - 3 * self._margin(left), right.value - 3 * self._margin(right))
-        high = np.maximum(left.value + 3 * self._margin(left), right.value + 3 * self._margin(right))
-        between = (low <= self.claimed) & (self.claimed <= high)
-        statuses = np.where(kinked, np.where(between, Status.KINK, Status.OUTSIDE), statuses)
-        sides = left.value / self.unit, right.value / self.unit
-        return self._finding(statuses, slope, sides)
+        _, *around = self.ladder.rungs[rung_of(self.longest)]
+        self.size = np.fmax(self.size, np.abs(around).min(0) - SAFETY * self.ladder.noise / self.longest)
+        finding = self._weigh()
+        # A primitive may round more coarsely than the graph shows. Small steps then see only a flat stair.
+        stairs = self.ladder.stairs(self.longest, self.size * self.longest / SAFETY)
+        near = np.abs(finding.claimed - finding.measured) + finding.margin < np.abs(finding.claimed) / 100
+        confirmed = (finding.statuses == Status.RIGHT) | ((finding.statuses <= Status.UNSURE) & near)
+        coarser = ~confirmed & (stairs > self.ladder.noise)
+        if coarser.any():
+            self.ladder.noise = np.where(coarser, stairs, self.ladder.noise)
+            finding = self._weigh()
+        if finding.status == Status.WRONG:
+            finding.statuses[(finding.statuses == Status.WRONG) & self._too_fine(finding)] = Status.FAINT
+        return finding
+
+    def _weigh(self) -> Finding:
+        """The verdict from the central estimate and the two one-sided ones."""
+        both, left, right = (self.ladder.best(side, self.longest) for side in ("both", "left", "right"))
+        statuses = self._compare(both)
+        undecided = statuses == Status.UNSURE
+        statuses[undecided & self._only_rounding(self.ladder.slopes()).any(0)] = Status.FAINT
+        statuses[undecided & (self._compare(self.ladder.best()) == Status.RIGHT)] = Status.RIGHT
+        statuses[(self.claimed == 0) & self.ladder.flat(self.longest)] = Status.RIGHT
+        undecided &= statuses != Status.RIGHT
+        # What remains may be a kink, a jump or the edge of the domain, where each side has its own slope.
+        on_left, on_right = self._compare(left), self._compare(right)
+        edge = np.isinf(left.error) | np.isinf(right.error)
+        refuted = np.where(edge, np.maximum(on_left, on_right), np.minimum(on_left, on_right)) == Status.WRONG
+        between = (left.value - self.claimed) * np.sign(right.value - self.claimed) < 0
+        split = np.abs(left.value - right.value) > self._margin(left) + self._margin(right)
+        statuses[undecided & (split | (np.minimum(on_left, on_right) == Status.RIGHT))] = Status.KINK
+        outside = undecided & refuted & (edge | ~between)
+        statuses[outside] = np.where(split, Status.OUTSIDE, Status.WRONG)[outside]
+        one_side = np.where(left.error < right.error, left, right)
+        slope = Slope(*np.where(outside | np.isinf(both.error), one_side, both))
+        return self._finding(statuses, slope, (left.value / self.unit, right.value / self.unit))
+
+    def _too_fine(self, finding: Finding) -> Any:
+        """Whether the function may turn within the step that refuted its gradient, unseen in rounding.
+
+        The backward pass itself tells. It then gives another slope a step away, but not yet a hair away.
+        """
+        gap, step = np.abs(finding.claimed - finding.measured), finding.step[finding.row]
+        hair = np.array([self._claimed_at(-16 * _EPS), self._claimed_at(16 * _EPS)])
+        away = np.array([self._claimed_at(-step), self._claimed_at(step)])
+        turns = np.abs(away.mean(0) - finding.claimed) > gap / 3
+        turns |= np.abs(away - finding.claimed).max(0) > np.maximum(gap, np.abs(finding.claimed)) / 3
+        return turns & (np.abs(hair - finding.measured) > gap / 3).any(0)
+
+    def _claimed_at(self, step: float) -> Vector:
+        problem, (which, positions, direction) = self.rows.problem, self.line
+        moved = problem.moved([self._at(step) if i == which else x for i, x in enumerate(problem.point)])
+        if moved is None:
+            return np.full_like(self.claimed, np.nan)
+        return Rows(moved, self.rows.weights).gradients[which][:, positions] @ direction / self.unit
 
     def _finding(self, statuses: Any, slope: Slope, sides: tuple[Vector, Vector] | None = None) -> Finding:
         slopes = (values / self.unit for values in (self.claimed, slope.value, self._margin(slope)))

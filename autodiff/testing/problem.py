@@ -15,9 +15,10 @@ from autodiff.core.backward import GradientWarning, gradients, leading_to
 from autodiff.core.graph import Node, ancestry, next_order
 from autodiff.core.origin import operation_name, user_line
 from autodiff.core.tensor import Tensor, as_array
-from autodiff.testing.holding import GlobalGenerators, holding, widen
+from autodiff.testing.holding import GlobalGenerators, Journal, holding, widen
 
 Vector = NDArray[np.float64]
+_OUTSIDE = (ValueError, ArithmeticError, AssertionError, IndexError)  # how functions refuse a point
 
 
 def flat(array: Any) -> Vector:
@@ -59,22 +60,34 @@ class Block(NamedTuple):
 
 
 class Problem:
-    """`function()`, as it depends on some variables, around one point."""
+    """`function()`, as it depends on some variables, around one point.
+
+    Under a tracer, some transforms take another path: `checkpoint` just calls its function. So the graph is
+    that of a plain run, unless `opened` asks for the one that shows every operation.
+    """
 
     def __init__(
-        self, function: Callable[[], Any], variables: dict[Tensor, str], point: Sequence[Any] | None = None
+        self,
+        function: Callable[[], Any],
+        variables: dict[Tensor, str],
+        values: Sequence[Any] | None = None,
+        opened: bool = False,
     ) -> None:
         self.function = function
         self.variables = variables
-        values = [widen(variable._data) for variable in variables] if point is None else point
-        self.inputs = [Block(name, v, t._node) for (t, name), v in zip(variables.items(), values)]
-        self.point = [flat(value) for value in values]
+        self.values = [widen(variable._data) for variable in variables] if values is None else values
+        self.inputs = [Block(name, v, t._node) for (t, name), v in zip(variables.items(), self.values)]
+        self.point = [flat(value) for value in self.values]
         self.evaluations = 0
         self.warnings: dict[str, None] = {}  # what the backward pass said about gradients that are not finite
         self._generators = GlobalGenerators()
         start = next_order()
-        self.outputs, self.cuts = self._run(values)
-        self.value = _join(self.outputs)
+        self.outputs, journal = self._run(self.values)
+        self.value, self.cuts = _join(self.outputs), list(journal.cuts)
+        if not opened and self._same((again := self._run(self.values))[0]):
+            plain = self._run(self.values, known=again[1])[0]
+            if self._same(plain):  # it is not, if it rounds to a float32 Tensor that only the tracer widens
+                self.outputs = plain
         self.nodes = leading_to(
             ancestry(out.node for out in self.outputs if out.node is not None), self._targets()
         )
@@ -88,32 +101,38 @@ class Problem:
     def _targets(self) -> set[Node]:
         return {block.node for block in self.inputs if block.node is not None}
 
-    def _run(self, values: Sequence[Any]) -> tuple[list[Block], list[str]]:
+    def _run(self, values: Sequence[Any], known: Journal | None = None) -> tuple[list[Block], Journal]:
         self.evaluations += 1
         try:
-            with holding(list(zip(self.variables, values))) as journal:
-                return blocks_of(self.function()), list(journal.cuts)
+            with holding(zip(self.variables, values), known) as journal:
+                return blocks_of(self.function()), journal
         finally:
             self._generators.restore()
 
-    def moved(self, point: Sequence[Vector]) -> Problem:
-        """The same function around another point."""
-        return Problem(self.function, self.variables, [b.shaped(x) for b, x in zip(self.inputs, point)])
+    def _same(self, outputs: list[Block]) -> bool:
+        return np.array_equal(_join(outputs), self.value, equal_nan=True)
+
+    def moved(self, point: Sequence[Vector]) -> Problem | None:
+        """The same function around another point, unless that is outside its domain."""
+        try:
+            moved = Problem(self.function, self.variables, [b.shaped(x) for b, x in zip(self.inputs, point)])
+        except _OUTSIDE:
+            return None
+        return moved if moved.value.shape == self.value.shape else None
 
     def evaluate(self, which: int, x: Vector) -> Vector:
         """The outputs when one input is `x`. They are NaN where that is outside the function's domain."""
-        values = [block.value for block in self.inputs]
+        values = list(self.values)
         values[which] = self.inputs[which].shaped(x)
         try:
             result = _join(self._run(values)[0])
-        except (ValueError, ArithmeticError, AssertionError):
+        except _OUTSIDE:
             return np.full_like(self.value, np.nan)
         return result if result.shape == self.value.shape else np.full_like(self.value, np.nan)
 
     def repeats(self) -> bool:
         """Whether running it again gives the same outputs."""
-        again = _join(self._run([block.value for block in self.inputs])[0])
-        return np.array_equal(again, self.value, equal_nan=True)
+        return self._same(self._run(self.values)[0])
 
     def output_element(self, position: int) -> str:
         """The name of a position in the flat outputs."""
@@ -136,8 +155,10 @@ class Problem:
                 seeds[block.node] = seeds.get(block.node, 0) + block.shaped(part)
         for node in self.operations:
             node.grad = None
-        values = [(variable, block.value) for variable, block in zip(self.variables, self.inputs)]
-        with holding(values, traced=False), warnings.catch_warnings(record=True) as caught:
+        with (
+            holding(zip(self.variables, self.values), Journal()),
+            warnings.catch_warnings(record=True) as caught,
+        ):
             warnings.simplefilter("always", GradientWarning)
             found = gradients(self.nodes, seeds, self._targets(), keep=math.inf)
         self.warnings.update((str(w.message), None) for w in caught if w.category is GradientWarning)

@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.testing.differences import rung_of
 from autodiff.testing.probe import Finding, Line, Probe, Rows, Status
-from autodiff.testing.problem import Problem, Vector, flat, norm
+from autodiff.testing.problem import Problem, Vector, norm
 
 FEW_OUTPUTS = 32  # up to this many get a backward pass each
 FEW_ELEMENTS = 64  # up to this many in an input are moved one at a time
@@ -23,12 +23,15 @@ def random_signed(rng: np.random.Generator, shape: Any) -> Vector:
 
 
 def rows_for(problem: Problem, wanted: Any = True, few: int = FEW_OUTPUTS) -> Rows:
-    """The finite outputs among those `wanted`: one by one if they are few, or else in two random sums."""
+    """The finite outputs among those `wanted`: one by one if they are few, and in random sums."""
     usable = np.isfinite(problem.value) & wanted
     count = np.count_nonzero(usable)
-    if 0 < count <= few:
-        return Rows(problem, (np.flatnonzero(usable)[:, None] == np.arange(usable.size)).astype(float))
     weights = random_signed(np.random.default_rng(0), (2, usable.size)) * usable
+    weights[:, usable.argmax()] = -np.abs(weights[:, usable.argmax()])  # a rule may mishandle a negative g
+    if count <= few:
+        return Rows(
+            problem, np.vstack([np.flatnonzero(usable)[:, None] == np.arange(usable.size), weights[0]])
+        )
     sizes = np.abs(problem.value)
     sized = usable & (sizes > 1e-150)
     if sized.any():  # in the second sum, small outputs count as much as large ones
@@ -55,6 +58,7 @@ class Survey:
         self.findings: list[Finding] = []
 
     def run(self) -> Survey:
+        """Go through the inputs."""
         for which, x in enumerate(self.problem.point):
             movable = np.flatnonzero(np.isfinite(x))
             if movable.size <= self._few:
@@ -166,9 +170,20 @@ class Survey:
             finding = max(halves, key=lambda half: half.gaps.max())
         return finding
 
-    def beside(self) -> Problem:
+    def _random_line(self, which: int) -> Line:
+        positions = np.flatnonzero(np.isfinite(self.problem.point[which]))
+        return Line(which, positions, self._scales[which][positions] * self._rng.normal(size=positions.size))
+
+    def beside(self) -> Problem | None:
         """The problem at a point close by, where ties are broken and kinks are left behind."""
-        point = []
-        for block, scales in zip(self.problem.inputs, self._scales):
-            point.append(flat(block.value) + 1e-4 * scales * random_signed(self._rng, scales.size))
-        return self.problem.moved(point)
+        shifts = (1e-4 * scales * random_signed(self._rng, scales.size) for scales in self._scales)
+        return self.problem.moved([x + shift for x, shift in zip(self.problem.point, shifts)])
+
+    def worst_is_at_kink(self) -> bool:
+        """Whether random lines show a kink in the worst row. Elements may not, as in the median of a tie."""
+        lines = (self._random_line(which) for which in [*range(len(self._scales))] * 3)
+        return self.status == Status.OUTSIDE or any(
+            self.probe(line, thorough=True).statuses[self.worst.row] in (Status.KINK, Status.OUTSIDE)
+            for line in lines
+            if line.positions.size
+        )
