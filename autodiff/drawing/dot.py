@@ -29,7 +29,8 @@ class DotWriter:
         self.ids = {box: f"n{i}" for i, box in enumerate(picture.boxes())}
         self.members: dict[tuple[Group, ...], dict[Box | Group, None]] = defaultdict(dict)
         for box in self.ids:
-            for level, member in enumerate((*box.groups, box)):
+            chain: list[Box | Group] = [*box.groups, box]
+            for level, member in enumerate(chain):
                 self.members[box.groups[:level]][member] = None
         self.frames = {path: f"cluster{i}" for i, path in enumerate(self.members)}
         self.sizes = {box: magnitude(box.grad) for box in self.ids if by_gradient}
@@ -163,7 +164,8 @@ def _escape(text: str) -> str:
 def _cell(text: str, color: str, size: int, align: str = "center", bold: bool = False, span: int = 1) -> str:
     content = _escape(text) if text.strip(" ") else "&#160;"  # Graphviz rejects an empty element
     content = f"<b>{content}</b>" if bold else content
-    return f'<td align="{align}" colspan="{span}"><font color="{color}" point-size="{size}">{content}</font></td>'
+    font = f'<font color="{color}" point-size="{size}">{content}</font>'
+    return f'<td align="{align}" colspan="{span}">{font}</td>'
 
 
 def _table(lines: list[str]) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.backward import GradientWarning, gradients
+from autodiff.core.backward import gradients
+from autodiff.core.blame import blame
 from autodiff.core.graph import Leaf, Node, ancestry
 from autodiff.core.origin import scopes
+from autodiff.drawing.values import trouble
 
 
 def gradients_shown(results: list[Node], of_sum: bool) -> tuple[dict[Node, Any], list[str]]:
@@ -29,9 +30,13 @@ def gradients_shown(results: list[Node], of_sum: bool) -> tuple[dict[Node, Any],
     if not of_sum and _is_gradient(outputs[0]):
         return {}, []
     seeds: dict[Node, Any] = {node: np.ones(node.out.shape, node.out.dtype)[()] for node in outputs}
+    # A checkpoint's hub has an empty value, and in place of a gradient those of all its results.
+    targets = {node for node in nodes if not node.parents or node.out.size}
     try:
-        with warnings.catch_warnings(action="ignore", category=GradientWarning):  # the picture says it
-            found = gradients(nodes, seeds, set(nodes))
+        found = gradients(nodes, seeds, targets, non_finite="ignore")
+        leaves = {node for node in found if not node.parents}
+        if any(trouble(found[leaf]) for leaf in leaves):
+            blame(nodes, seeds, leaves)  # which marks the node: the picture is the warning
     except Exception as error:  # a picture is most wanted when a rule is broken
         return {}, [f"No gradients: {type(error).__name__}: {error}"]
     return found, [] if is_loss else ["Gradients are those of the sum of the result."]

@@ -34,7 +34,7 @@ def kernel_picture(jitted: Any, inputs: Sequence[Any]) -> Picture:
     executables = [_compile_for(jitted, inputs)] if inputs else jitted.executables
     if not executables:
         raise ValueError(
-            f"draw: {name} has compiled nothing so far. Call it a few times first, or give example inputs, as "
+            f"draw: {name} has compiled nothing yet. Call it a few times first, or give example inputs, as "
             f"in ad.draw({name}, x). If it cannot be compiled, {name}.explain() says why."
         )
     steps: list[Box] = []
@@ -63,6 +63,6 @@ def _box(step: StepSummary) -> Box:
         "kernel" if is_native else "operation",
         title,
         operation=title,
-        details=[*details, f"{'' if is_native else 'NumPy call, '}{step.shape or 'scalar'}"],
+        details=[*details, f"{'' if is_native else 'NumPy call, '}shape {step.shape}"],
         site=(step.kind, step.shape, step.operations),
     )

@@ -70,7 +70,7 @@ def _fold(steps: list[list[Box]], users: Counter[Box]) -> dict[Box, Box]:
     outer = shared_groups(step_of)
     loop = Group("loop", f"× {len(steps):,}")
     loop.sizes = [magnitude(step[-1].grad) for step in steps]
-    stand_ins = {}
+    stand_ins: dict[Box, Box] = {}
 
     def enclose(box: Box) -> tuple[Group, ...]:
         return (*outer, loop, *box.groups[len(outer) :])

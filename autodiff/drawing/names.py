@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -25,16 +25,16 @@ class Names:
     def __init__(self, candidates: Iterable[tuple[str, Any]], caller: FrameType) -> None:
         self._call = caller.f_code, caller.f_lasti
         self._nodes: dict[Node, str] = {}
-        self._arrays: dict[tuple[int, ...], list[tuple[str, Any]]] = defaultdict(list)
+        self._arrays: dict[Hashable, list[tuple[str, Any]]] = defaultdict(list)
         for name, thing in candidates:
             # Not isinstance, which would wake lazy proxies among the user's globals.
             if issubclass(type(thing), Tensor):
                 if thing._node is not None:
                     self._nodes.setdefault(thing._node, name)
                 else:
-                    self._arrays[thing.shape].append((thing.name or name, read(thing)))
+                    self._arrays[_outline(read(thing))].append((thing.name or name, read(thing)))
             elif type(thing) is np.ndarray and thing.dtype.kind in "biufc":
-                self._arrays[thing.shape].append((name, thing))
+                self._arrays[_outline(thing)].append((name, thing))
 
     def of_node(self, node: Node) -> str | None:
         return self._nodes.get(node)
@@ -48,7 +48,7 @@ class Names:
             return value.name
         if id(value) in CONSTANT_NAMES:
             return CONSTANT_NAMES[id(value)]
-        candidates = self._arrays.get(value.shape, ())
+        candidates = self._arrays.get(_outline(value), ())
         for name, array in candidates:
             if array is value:
                 return name
@@ -57,14 +57,17 @@ class Names:
         return equal.popitem()[1] if len(equal) == 1 else None
 
 
+@np.errstate(all="ignore")
+def _outline(array: Any) -> Hashable:
+    """What a copy shares with its original, even as float32, and few other arrays do."""
+    return array.shape, np.asarray(array).flat[:4].astype(np.complex64).tobytes()
+
+
+@np.errstate(all="ignore")
 def _is_copy(value: Any, original: Any) -> bool:
     if value.size < 2 or not np.can_cast(original.dtype, value.dtype, "same_kind"):
         return False
-    with np.errstate(all="ignore"):
-        corners = original.flat[[0, -1]].astype(value.dtype)  # most candidates differ already here
-        return np.array_equal(corners, value.flat[[0, -1]], equal_nan=True) and np.array_equal(
-            original.astype(value.dtype), value, equal_nan=True
-        )
+    return np.array_equal(original.astype(value.dtype), value, equal_nan=True)
 
 
 def _is_telling(name: str) -> bool:

@@ -127,7 +127,9 @@ class Reader:
             # A mask that the layer drew looks like data that it was given. Only the first input can be data.
             box.inputs[1:] = [s for s in box.inputs[1:] if s.kind != "constant" or s.name]
             size = sum(leaf.tensor().size for leaf in hidden)
-            box.details = [", ".join(filter(None, [group.subtitle, size and plural(size, "parameter")]))]
+            box.details = [
+                ", ".join(filter(None, [group.subtitle, plural(size, "parameter") if size else ""]))
+            ]
             if unit.kind == "layer":
                 box.kind = "layer"
         box.alarms = _alarms(box, inside)
@@ -152,7 +154,7 @@ class Reader:
         return spelled
 
     def sources(self, operands: list[Operand], around: tuple[Scope, ...]) -> list[Box]:
-        """The inputs of a closed call. Its own numbers, masks and tables are its insides, and are left out."""
+        """The inputs of a closed call. Its own numbers, masks and tables are its insides, and stay out."""
         found = (
             self.source(value, parent, around) for value, parent in operands if type(value) not in NUMBERS
         )
@@ -223,7 +225,7 @@ class Reader:
         """The leaves of a layer's parameters, with the layer's names for them."""
         layer = None if scope is None else scope.subject
         if id(layer) not in self.parameters:
-            named = getattr(layer, "named_parameters", tuple)()
+            named: Any = getattr(layer, "named_parameters", tuple)()
             self.parameters[id(layer)] = {p._node: name for name, p in dict(named).items() if p._node}
         return self.parameters[id(layer)]
 

@@ -25,7 +25,7 @@ def render(source: str, format: str) -> bytes:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RuntimeError(
             f"draw: Graphviz could not make the {format.upper()} ({cause or f'status {done.returncode}'}). "
-            "It needs either the `dot` program (apt install graphviz, brew install graphviz), or pygraphviz 2 "
+            "It needs the `dot` program (apt install graphviz, brew install graphviz), or pygraphviz 2 "
             "with the system's glib, X11 libraries and a font (apt install libglib2.0-0 libxrender1 libxext6 "
             "fonts-dejavu-core). print(drawing) and .dot files need neither."
         )

@@ -17,12 +17,18 @@ def scalar():
 
 
 def cubic():
+    """The example that opens the README."""
     x = np.linspace(-1, 1, 100)
     y = np.polyval([-0.8, -0.2, 0.9, 0.5], x)
-    a, b, c, d = (ad.variable(v) for v in np.random.default_rng(0).random(4))
-    loss = (a * x**3 + b * x**2 + c * x + d - y).square().mean()
-    loss.backward()
-    return ad.draw(loss)
+    a, b, c, d = (ad.variable(0.0, name=name) for name in "abcd")
+    optimizer = nn.SGD([a, b, c, d], lr=0.5)
+
+    def loss():
+        return np.mean((a * x**3 + b * x**2 + c * x + d - y) ** 2)
+
+    for _ in range(2000):
+        optimizer.minimize(loss)
+    return ad.draw(loss())
 
 
 def layers():

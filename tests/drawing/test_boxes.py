@@ -173,6 +173,17 @@ class TestAlarms:
         assert re.findall(r"× (\d+)|!! (\w+)", str(drawing)) == [("30", ""), ("", "infinity"), ("69", "")]
 
 
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_checkpoint_is_one_operation(backward):
+    x = ad.variable(3.0)
+    y = ad.checkpoint(lambda t: t * t * t)(x) * 2
+    if backward:
+        y.backward()
+    drawing = ad.draw(y)
+    assert line(drawing, "checkpoint").endswith("value 27  grad 2")
+    assert line(drawing, "x").endswith("grad 54")
+
+
 def test_a_broken_rule_still_gives_a_picture():
     broken = ad.primitive(np.negative, lambda g, out, x: 1 / 0, name="broken")
     drawing = ad.draw(broken(ad.variable(1.0)))

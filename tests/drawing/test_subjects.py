@@ -139,6 +139,14 @@ def test_the_kernels_of_a_jitted_function():
     assert "step" in texts(svg(drawing)) and "tanh" in str(drawing)
 
 
+def test_drawing_inside_a_jitted_function_shows_each_call():
+    w = ad.variable(1.0)
+    pictured = ad.jit(lambda x: ad.draw(w * x))
+    with pytest.warns(ad.CompileWarning):
+        shown = [str(pictured(np.array([i, i], float))) for i in range(5)]
+    assert all(f"value [{i}, {i}]" in text for i, text in enumerate(shown))
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
