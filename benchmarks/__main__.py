@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -97,6 +98,8 @@ def main() -> int:
     options, keys = parse()
     results = Results(options.results)
     if not options.report:
+        for package in ("autodiff", "nn"):  # as pip has for the peers, or start-up would include it
+            compileall.compile_dir(ROOT / package, quiet=1)
         results.machine = describe_machine()
         for engine in ENGINES:
             if own := [key for key in keys if key[2].partition(":")[0] == engine]:
