@@ -74,11 +74,12 @@ def audits(problem: Problem) -> Iterator[Audit]:
 
 def _breaks_a_tie(survey: Survey) -> bool:
     """Whether the rule just gave one of several tied elements a slope that one of them has close by."""
-    worst = survey.worst
-    if len(worst.line.positions) > 1 or not survey.worst_is_at_kink() or (beside := survey.beside()) is None:
+    worst, around = survey.worst, survey.gradients_around_kink()
+    if around is None or not np.isfinite(worst.claimed).all():
         return False
-    nearby = beside.pull(survey.rows.weights[worst.row])[0][worst.line.which]
-    low, high = np.nanmin(nearby, initial=0), np.nanmax(nearby, initial=0)
+    if len(worst.line.positions) > 1:  # whatever the shares are, they must add up when all move alike
+        return bool(np.ptp(worst.line.direction) > 0)
+    low, high = np.nanmin(around, initial=0), np.nanmax(around, initial=0)
     return bool(1.01 * low <= worst.claimed[worst.row] <= 1.01 * high)
 
 

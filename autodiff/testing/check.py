@@ -75,7 +75,7 @@ class Inquiry:
             return messages.failure(survey, survey.worst, checked, what)
         if survey.status >= Status.OUTSIDE:
             # Where f has no derivative, rules that are each right may add up to any value.
-            kinked = any(audit.kinked for audit in checked) and survey.worst_is_at_kink()
+            kinked = survey.gradients_around_kink() is not None
             if not kinked or not np.isfinite(survey.worst.claimed).all():
                 return messages.failure(survey, survey.worst, checked, what)
         if not np.isfinite(problem.value).all():

@@ -85,11 +85,14 @@ class Journal:
 def _snapshot(owner: object, field: str) -> Callable[[], None]:
     saved = {field: getattr(owner, field)}
     if isinstance(owner, Tensor):  # a write into a Tensor also changes its node and its views
-        saved.update(_node=owner._node, __dict__=dict(vars(owner)))
+        saved["_node"] = owner._node
+        attributes = dict(vars(owner))
 
     def restore() -> None:
         for name, value in saved.items():
             setattr(owner, name, value)
+        if isinstance(owner, Tensor):
+            owner.__dict__ = dict(attributes)
 
     return restore
 

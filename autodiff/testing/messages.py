@@ -20,10 +20,10 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
     problem = survey.problem
     block = problem.inputs[finding.line.which]
     culprit = audits[-1] if audits and audits[-1].guilty else None
-    pattern = pattern_of(problem, finding.line)
+    pattern = None
     if culprit is not None:
-        inner = pattern_of(culprit.survey.problem, culprit.survey.worst.line, culprit.node)
-        pattern = inner if inner and not (pattern and inner[0].isdigit()) else pattern
+        pattern = pattern_of(culprit.survey.problem, culprit.survey.worst.line, culprit.node)
+    pattern = pattern or pattern_of(problem, finding.line)
     finding, rows = _one_output(survey.rows, finding)
     lines = _values(finding, rows)
     if pattern is not None:
@@ -42,7 +42,9 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
     elif kinks:
         lines["likely cause"] = f"f has a slope here, but is computed through a kink of {kinks[0].place}"
     else:
-        lines["likely cause"] = "no rule is wrong on its own, so a value bypasses the graph"
+        lines["likely cause"] = (
+            "every rule is right, so a value bypasses the graph, or a branch holds only here"
+        )
     if problem.warnings:
         lines["warning"] = next(iter(problem.warnings))
     error = GradientError(_table(f"gradcheck: {what} with respect to {block.name} is wrong.", lines))

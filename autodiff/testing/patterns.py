@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import Node
+from autodiff.testing.differences import Ladder
 from autodiff.testing.probe import Line, Rows, Status
 from autodiff.testing.problem import Problem, Vector, flat
-from autodiff.testing.survey import FEW_ELEMENTS, Survey, random_signed
+from autodiff.testing.survey import FEW_ELEMENTS, Survey, random_signed, scales_of
 
 _SAMPLE = 16  # elements of a large input
 
@@ -34,8 +35,8 @@ def pattern_of(problem: Problem, line: Line, node: Node | None = None) -> str | 
     measured, margin = np.array([(finding.measured[0], finding.margin[0]) for finding in found]).T
     claimed = gradient[positions]
 
-    def fits(candidate: Vector) -> bool:
-        return bool((np.abs(candidate - measured) <= 3 * margin + 1e-6 * np.abs(measured)).all())
+    def fits(candidate: Vector, target: Vector = measured) -> bool:
+        return bool((np.abs(candidate - target) <= 3 * margin + 1e-6 * np.abs(target)).all())
 
     if not np.isfinite(claimed).all():
         return "the gradient is not finite, although the function has a finite slope"
@@ -46,16 +47,16 @@ def pattern_of(problem: Problem, line: Line, node: Node | None = None) -> str | 
     for description, candidate in _rearrangements(block.shaped(gradient)):
         if fits(flat(candidate)[positions]):
             return description
+    if weights.size == block.length > 1 and fits(_pushed(survey, which, weights)[positions], claimed):
+        return "the Jacobian is transposed: the rule multiplies by it from the wrong side"
     if node is not None and (axis := _unsummed_axis(problem, which, weights, gradient)) is not None:
         return f"a missing sum over broadcast axis {axis}: only one slice of the incoming gradient counts"
     clearest = np.argmax(np.where(wrong, np.abs(measured) / margin, 0))
     factor = claimed[clearest] / measured[clearest]
-    if np.count_nonzero(wrong) > 1 or block.length == 1:
-        if np.isfinite(factor) and fits(claimed / factor):
-            return f"a constant factor: the gradient is {factor:.6g} times what it should be" + _hint(
-                factor, block.value.shape, node
-            )
-    return f"{np.count_nonzero(wrong)} of the {wrong.size} elements tried {'is' if wrong.sum() == 1 else 'are'} wrong"
+    if (wrong.sum() > 1 or block.length == 1) and np.isfinite(factor) and fits(claimed / factor):
+        hint = _hint(factor, block.value.shape, node)
+        return f"a constant factor: the gradient is {factor:.6g} times what it should be{hint}"
+    return None
 
 
 def _rearrangements(gradient: Any) -> Iterator[tuple[str, Any]]:
@@ -67,6 +68,18 @@ def _rearrangements(gradient: Any) -> Iterator[tuple[str, Any]]:
         yield "the gradient is transposed", gradient.reshape(gradient.shape[::-1]).T
     for axis in range(gradient.ndim):
         yield f"the gradient is reversed along axis {axis}", np.flip(gradient, axis)
+
+
+def _pushed(survey: Survey, which: int, direction: Vector) -> Vector:
+    """The Jacobian times a direction, by finite differences."""
+    problem, x = survey.problem, survey.problem.point[which]
+    scale = np.median(scales_of(x))
+    ladder = Ladder(
+        lambda step: problem.evaluate(which, x + step * scale * direction) - problem.value,
+        np.finfo(float).eps * np.abs(problem.value),
+    )
+    ladder.climb(range(-4, 3))
+    return ladder.best().value / scale
 
 
 def _unsummed_axis(problem: Problem, which: int, weights: Vector, gradient: Vector) -> int | None:

@@ -121,10 +121,12 @@ class Probe:
 
         A disagreement counts only if `thorough`, which tries every step before it accepts one.
         """
-        for rungs in self._schedule(start):
+        for stage, rungs in enumerate(self._schedule(start)):
             self.ladder.climb(rungs)
             slope = self.ladder.best()
-            goal = _AMPLE * np.maximum(np.maximum(self.own_size, self.size / 100), np.abs(slope.value))
+            # A slope that is small beside the others gets a few more tries at precision of its own.
+            size = np.maximum(self.own_size, np.abs(slope.value))
+            goal = _AMPLE * np.maximum(size, np.where((size == 0) | (stage > 1), self.size / 100, 0))
             if (SAFETY * slope.error <= goal).all():
                 finding = self._finding(self._compare(slope), slope)
                 if finding.status == Status.RIGHT or (finding.status == Status.WRONG and not thorough):

@@ -14,7 +14,7 @@ from autodiff import tree
 from autodiff.core.backward import GradientWarning, gradients, leading_to
 from autodiff.core.graph import Node, ancestry, next_order
 from autodiff.core.origin import operation_name, user_line
-from autodiff.core.tensor import Tensor, as_array
+from autodiff.core.tensor import Tensor
 from autodiff.testing.holding import GlobalGenerators, Journal, holding, widen
 
 Vector = NDArray[np.float64]
@@ -97,6 +97,10 @@ class Problem:
                 f"gradcheck: f uses a Tensor that was computed from wrt beforehand ({operation_name(old)} at "
                 f"{user_line(old)}), so it cannot follow a change. Compute it inside f."
             )
+        if any(node.spent for node in self.operations):
+            raise ValueError(
+                "gradcheck: f calls backward(), which frees its graph. Have it only return the loss."
+            )
 
     def _targets(self) -> set[Node]:
         return {block.node for block in self.inputs if block.node is not None}
@@ -177,10 +181,14 @@ def blocks_of(result: Any) -> list[Block]:
     leaves, structure = tree.flatten(result)
     blocks = []
     for leaf, name in zip(leaves, tree.paths(structure, "output")):
-        value = leaf._data if isinstance(leaf, Tensor) else as_array(leaf)
+        value = leaf._data if isinstance(leaf, Tensor) else np.array(leaf)
+        if value.dtype.kind not in "biufc":
+            raise TypeError(
+                f"gradcheck: f returned {leaf!r}. Return Tensors, or lists, tuples or dicts of them."
+            )
         node = leaf._node if isinstance(leaf, Tensor) else None
         blocks.append(Block(name, widen(value) if value.dtype.kind in "fc" else value.astype(float), node))
-    if not blocks:
+    if not any(block.length for block in blocks):
         raise TypeError(f"gradcheck: f returned {result!r}. Return the Tensor whose gradient is in question.")
     return blocks
 

@@ -13,8 +13,8 @@ from autodiff.testing.problem import Problem, Vector, norm
 
 FEW_OUTPUTS = 32  # up to this many get a backward pass each
 FEW_ELEMENTS = 64  # up to this many in an input are moved one at a time
-_BAND = 256  # elements whose effects differ by less than this factor share a direction
-_BANDS = 4
+_BAND = 64  # elements whose effects differ by less than this factor share a direction
+_BANDS = 6
 
 
 def random_signed(rng: np.random.Generator, shape: Any) -> Vector:
@@ -170,20 +170,21 @@ class Survey:
             finding = max(halves, key=lambda half: half.gaps.max())
         return finding
 
-    def _random_line(self, which: int) -> Line:
-        positions = np.flatnonzero(np.isfinite(self.problem.point[which]))
-        return Line(which, positions, self._scales[which][positions] * self._rng.normal(size=positions.size))
-
-    def beside(self) -> Problem | None:
+    def beside(self, distance: float = 1e-4) -> Problem | None:
         """The problem at a point close by, where ties are broken and kinks are left behind."""
-        shifts = (1e-4 * scales * random_signed(self._rng, scales.size) for scales in self._scales)
+        shifts = (distance * scales * random_signed(self._rng, scales.size) for scales in self._scales)
         return self.problem.moved([x + shift for x, shift in zip(self.problem.point, shifts)])
 
-    def worst_is_at_kink(self) -> bool:
-        """Whether random lines show a kink in the worst row. Elements may not, as in the median of a tie."""
-        lines = (self._random_line(which) for which in [*range(len(self._scales))] * 3)
-        return self.status == Status.OUTSIDE or any(
-            self.probe(line, thorough=True).statuses[self.worst.row] in (Status.KINK, Status.OUTSIDE)
-            for line in lines
-            if line.positions.size
-        )
+    def gradients_around_kink(self) -> Vector | None:
+        """The gradients a hair away from the worst finding, if they differ enough to show a kink there.
+
+        Slopes may not show it: in the median of a tie, every line is straight.
+        """
+        worst, points = self.worst, (self.beside(1e-13) for _ in range(12))
+        weights, which = self.rows.weights[worst.row], worst.line.which
+        around = np.array([point.pull(weights)[0][which] for point in points if point is not None])
+        if around.size and (
+            worst.status == Status.OUTSIDE or np.ptp(around, 0).max() > worst.gaps.max() / 30
+        ):
+            return around
+        return None
