@@ -20,6 +20,7 @@ from autodiff.ops.writing import copyto, writable
 from autodiff.tree import flatten, map_leaves, unflatten
 
 _SEQUENCES = frozenset({list, tuple})
+_MOOT = frozenset({"device", "subok"})  # there is one device, and a result is always a Tensor
 
 
 def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -87,7 +88,7 @@ def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: d
             raise Unsupported(f"np.{name_of(function)} is not supported on Tensors")
         if not kwargs:
             return ours(*args)
-        options = dict(kwargs)
+        options = {name: value for name, value in kwargs.items() if name not in _MOOT}
         out = options.pop("out", None)
         outs = [] if out is None else [writable(out, name_of(function))]
         name = None if args else next(iter(inspect.signature(ours).parameters))

@@ -16,7 +16,7 @@ from autodiff.core.tensor import Tensor
 from autodiff.ops.assignment import in_place, setitem
 from autodiff.ops.indexing import getitem
 from autodiff.ops.matmul import matrix_product
-from autodiff.ops.registry import OPERATIONS, is_numeric, operand
+from autodiff.ops.registry import OPERATIONS, SHORT_NAMES, is_numeric, operand
 from autodiff.ops.writing import Flat, put_flat
 
 Method = Callable[..., Any]
@@ -32,10 +32,6 @@ _COMPARISONS = {
 }  # fmt: skip
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _DENSE = (Tensor, np.ndarray)
-SHORT_NAMES = {
-    "sub": "subtract", "mul": "multiply", "div": "divide", "pow": "power", "abs": "absolute",
-    "conj": "conjugate",
-}  # fmt: skip
 
 
 def _binary(primitive: Primitive, reflected: bool = False) -> Method:

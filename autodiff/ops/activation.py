@@ -13,7 +13,7 @@ from autodiff.core.views import origin_of
 from autodiff.ops.conversion import astype, detach, inexact
 from autodiff.ops.creation import tensor
 from autodiff.ops.reduction import Axes, as_axes, largest, summed
-from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand
+from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand, surely_none
 from autodiff.ops.shape import squeeze
 
 
@@ -106,6 +106,13 @@ def _log_softmax(x: Any, axis: Axes) -> Any:
     return shifted - np.log(summed(np.exp(shifted), axis=axis, keepdims=True))
 
 
+def _log_shares(g: Any, out: Any, x: Any, axis: Axes) -> Any:
+    endless = np.isinf(out)
+    if not surely_none(endless):  # equal infinities share the gradient as other equal values do
+        x = np.where(endless & (x == out), 0, np.where(endless, -np.inf, x))
+    return g * normalised(x, axis=axis)
+
+
 normalised = Primitive(
     "softmax",
     _softmax,
@@ -120,9 +127,7 @@ log_normalised = Primitive(
     kind=Kind.REDUCTION,
     saves=False,
 )
-log_total = Primitive(
-    "logsumexp", _logsumexp, lambda g, out, x, axis: g * normalised(x, axis=axis), kind=Kind.REDUCTION
-)
+log_total = Primitive("logsumexp", _logsumexp, _log_shares, kind=Kind.REDUCTION)
 
 
 @implements()

@@ -95,3 +95,19 @@ def real(val: Any) -> Any:
 @implements(np.imag, view=True)
 def imag(val: Any) -> Any:
     return imaginary_part(val) if val.dtype.kind == "c" else np.zeros_like(val)
+
+
+class _Refused(ValueError):
+    """A subclass, since a plain ValueError from a primitive is taken for one about shapes."""
+
+
+def _checked(x: Any, holds: Any, complaint: str) -> Any:
+    if not np.all(holds):
+        raise _Refused(complaint)
+    return np.where(holds, x, x)
+
+
+# x, or a ValueError unless `holds` everywhere. Unlike an `if`, it works under vmap.
+checked = Primitive(
+    "check", _checked, lambda g, out, x, holds, complaint: g, None, kind=Kind.ELEMENTWISE, saves=False
+)

@@ -43,7 +43,7 @@ for _constant in np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange:
 
 
 @direct(np.empty)
-def empty(shape: Any, dtype: DTypeLike | None = None) -> Tensor:
+def empty(shape: Any, dtype: DTypeLike | None = None, order: str = "C") -> Tensor:
     return zeros(shape, dtype)
 
 
@@ -71,7 +71,9 @@ def full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
+def full_like(
+    a: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str = "K", *, shape: Any = None
+) -> Tensor:
     dtype = a.dtype if dtype is None else dtype
     if getattr(fill_value, "requires_grad", False) and np.dtype(dtype).kind not in "fc":
         raise TypeError(f"full_like: a Tensor of {np.dtype(dtype)} cannot keep a gradient. Pass dtype=float.")
@@ -79,12 +81,12 @@ def full_like(a: Any, fill_value: Any, dtype: DTypeLike | None = None, *, shape:
 
 
 @implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Any, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
+def zeros_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", *, shape: Any = None) -> Tensor:
     return zeros(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
 
 
 @implements(np.ones_like)
-def ones_like(a: Any, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
+def ones_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", *, shape: Any = None) -> Tensor:
     return ones(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
 
 

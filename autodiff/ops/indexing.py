@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.backward import Piece
+from autodiff.core.cotangent import Piece
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import current_scope
 from autodiff.core.primitive import Kind, Primitive, apply

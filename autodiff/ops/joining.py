@@ -31,7 +31,7 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
 
 
 @direct(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     arrays = [operand(array) for array in args]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     return tuple(array if array.shape == shape else np.broadcast_to(array, shape) for array in arrays)

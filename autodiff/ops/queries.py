@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.tensor import Tensor
-from autodiff.ops.indexing import gather
+from autodiff.ops.conversion import astype, checked
 from autodiff.ops.pointwise import isclose
-from autodiff.ops.registry import direct, implements, known, operand, require
-from autodiff.ops.shape import ravel
+from autodiff.ops.registry import direct, implements, known, operand
+from autodiff.ops.shape import as_shape, ravel
 from autodiff.ops.sorting import searchsorted, sort
 
 
@@ -60,6 +61,10 @@ def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: 
 
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
-    places = np.unravel_index(np.arange(np.prod(shape)), shape, order)
-    require(indices >= 0, "unravel_index: an index cannot be negative.")
-    return tuple(gather(place, indices) for place in places)
+    lengths, found = as_shape(shape)[:: -1 if order == "C" else 1], []
+    inside = (indices >= 0) & (indices < math.prod(lengths))
+    rest = checked(astype(indices, np.intp), inside, complaint=f"unravel_index: an index is outside {shape}.")
+    for length in lengths:
+        found.append(rest % length)
+        rest = rest // length
+    return tuple(found[:: -1 if order == "C" else 1])

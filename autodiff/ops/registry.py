@@ -19,6 +19,10 @@ OPERATIONS: dict[str, Function] = {}  # by name: "sum", "linalg.solve", "relu"
 NUMPY: dict[Any, Function] = {}  # by the NumPy function or ufunc that each stands in for
 
 _OPERANDS = (Tensor, np.generic)
+SHORT_NAMES = {
+    "sub": "subtract", "mul": "multiply", "div": "divide", "pow": "power", "abs": "absolute",
+    "conj": "conjugate",
+}  # fmt: skip
 _OUR_SPELLING = {"dim": "axis", "dims": "axes", "keepdim": "keepdims"}
 
 
@@ -168,14 +172,16 @@ def direct(*functions: Any, name: str | None = None) -> Callable[[Function], Fun
 def top_level(name: str) -> Callable[..., Tensor]:
     """The operation as `ad.<name>`, which returns a Tensor even when given only plain data."""
     function = OPERATIONS[name]
-    if hasattr(function, "primitive"):
-        return function
 
     @functools.wraps(function)
     def public(x: Any, *args: Any, **kwargs: Any) -> Tensor:
         return function(x if _holds_tensor((x, *args)) else Tensor(x), *args, **kwargs)
 
-    return public
+    exported = function if hasattr(function, "primitive") else public
+    # Where pickle looks for it, so that a model which holds it can be saved.
+    exported.__module__ = "autodiff"
+    exported.__qualname__ = next((short for short, full in SHORT_NAMES.items() if full == name), name)
+    return exported
 
 
 def operand(x: Any) -> Any:
@@ -211,12 +217,6 @@ def known(x: Any) -> Any:
     if x.dtype.kind in "fc":
         raise Unsupported("an argument that sets the shape of the result must hold integers or booleans")
     return x._decide()
-
-
-def require(holds: Any, complaint: str) -> None:
-    """Raise a ValueError unless every element holds. A recording notes a branch that is always the same."""
-    if not (holds if type(holds) is bool else holds.all()):
-        raise ValueError(complaint)
 
 
 def surely_none(mask: Any) -> bool:

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autodiff.ops.conversion import astype, select
 from autodiff.ops.indexing import assemble, gather, index_with_arrays, scatter_add
 from autodiff.ops.reduction import as_rows, sum
-from autodiff.ops.registry import implements, known, operand, require
+from autodiff.ops.registry import implements, known, operand
 from autodiff.ops.shape import broadcast_to, concatenate, moveaxis, ravel, reshape, stack, with_axis
 
 
@@ -54,11 +54,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 @implements(np.choose)
 def choose(a: Any, choices: Sequence[Any], *, mode: str = "raise") -> Any:
     index, *options = as_indices(a, len(choices), mode, "choose"), *map(operand, choices)
-    if mode == "raise":
-        require(
-            (index >= 0) & (index < len(options)),
-            f"choose: an index is not among the {len(options)} choices.",
-        )
+    index = select(index < 0, len(options), index)  # out of range, not counted from the end
     shape = np.broadcast_shapes(index.shape, *(option.shape for option in options))
     stacked = stack([broadcast_to(option, shape) for option in options])
     return take_along_axis(stacked, broadcast_to(index, (1, *shape)), 0)[0]
@@ -104,7 +100,8 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     if x.ndim != 1 or (weights is not None and np.shape(weights) != x.shape):
         raise ValueError("bincount: needs integers along one axis, and one weight for each.")
     x = as_indices(x, 0, "raise", "bincount")
-    require(x >= 0, "bincount: the integers cannot be negative.")
+    if np.any(x < 0):
+        raise ValueError("bincount: the integers cannot be negative.")
     length = int(np.max(x + 1, initial=minlength))  # a constant, where `minlength` is enough
     weights = np.ones(x.shape, np.intp) if weights is None else astype(operand(weights), np.float64)
     return scatter_add(weights, x, shape=(length,))

@@ -202,7 +202,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
 
 
 @implements(np.broadcast_to, view=True)
-def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
+def broadcast_to(array: Any, shape: Any) -> Any:
     array, shape = operand(array), as_shape(shape)
     return array if shape == array.shape else broadcast(array, shape=shape)
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.conversion import astype, inexact, select
+from autodiff.ops.conversion import astype, checked, inexact, select
 from autodiff.ops.cumulative import running_sum
 from autodiff.ops.indexing import gather, scatter_add
 from autodiff.ops.reduction import as_axes, as_rows, kept_shape, mean, summed
-from autodiff.ops.registry import Unsupported, implements, known, operand, require, weak_operand
+from autodiff.ops.registry import Unsupported, implements, known, operand, weak_operand
 from autodiff.ops.selecting import take_along_axis
 from autodiff.ops.shape import concatenated, moveaxis, ravel, reshape, with_axis
 
@@ -88,7 +88,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     bins, side = operand(bins), "left" if right else "right"
     rising = np.all(bins[1:] >= bins[:-1])
-    require(rising | np.all(bins[1:] <= bins[:-1]), "digitize: the bins must rise or fall throughout.")
+    monotonic = rising | np.all(bins[1:] <= bins[:-1])
+    rising = checked(rising, monotonic, complaint="digitize: the bins must rise or fall throughout.")
     return select(rising, searchsorted(bins, x, side), len(bins) - searchsorted(bins[::-1], x, side))
 
 
@@ -140,9 +141,9 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nans:
     a, q = operand(a), weak_operand(q)
     if method not in _RANKS and method not in _WHOLE_RANKS:
         raise Unsupported(f"quantile: method={method!r} is none of {[*_RANKS, *_WHOLE_RANKS]}")
-    require(
-        (q >= 0) & (q <= 1), "quantile: quantiles lie between 0 and 1, and percentiles between 0 and 100."
-    )
+    levels = ravel(operand(q))
+    complaint = "quantile: quantiles lie between 0 and 1, and percentiles between 0 and 100."
+    levels = checked(levels, (levels >= 0) & (levels <= 1), complaint=complaint)
     axes = as_axes(axis, a.ndim)
     rows = as_rows(a, axes)
     shape = np.shape(q) + (kept_shape(a, axes) if keepdims else rows.shape[:-1])
@@ -152,7 +153,7 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nans:
     n = np.full((1,) * rows.ndim, rows.shape[-1])
     if skip_nans:  # they sort last
         n = np.maximum(summed(~np.isnan(rows), axis=(rows.ndim - 1,), keepdims=True), 1)
-    rank = (_RANKS | _WHOLE_RANKS)[method](n, ravel(operand(q)))
+    rank = (_RANKS | _WHOLE_RANKS)[method](n, levels)
     rank = select(rank < 0, 0, select(rank > n - 1, n - 1, rank))
     below = astype(np.floor(rank), np.intp)
     found = take_along_axis(rows, below, -1)

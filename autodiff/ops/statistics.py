@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.ops import cumulative, reduction
-from autodiff.ops.conversion import astype, inexact, select
+from autodiff.ops.conversion import astype, checked, inexact, select
 from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import as_axes, count, kept_shape, masked, mean, summed
-from autodiff.ops.registry import implements, operand, require
+from autodiff.ops.registry import implements, operand
 from autodiff.ops.shape import broadcast_to, concatenate, permute, reshape, squeeze
 
 
@@ -207,8 +207,9 @@ def nanmin(a: Any, axis: Any = None, **options: Any) -> Any:
 
 
 def _nan_position(position: Any, worst: float, a: Any, axis: int | None, keepdims: bool) -> Any:
-    require(~reduction.all(np.isnan(a), axis), f"nan{position.__name__}: a slice holds nothing but NaNs.")
-    return position(_without_nans(a, worst), axis, keepdims=keepdims)
+    found = position(_without_nans(a, worst), axis, keepdims=keepdims)
+    some = ~reduction.all(np.isnan(a), axis, keepdims=keepdims)
+    return checked(found, some, complaint=f"nan{position.__name__}: a slice holds nothing but NaNs.")
 
 
 @implements(np.nanargmax)

@@ -11,7 +11,7 @@ from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor
 from autodiff.ops.activation import logistic
 from autodiff.ops.conversion import inexact
-from autodiff.ops.registry import elementwise, implements
+from autodiff.ops.registry import elementwise, implements, surely_none
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -29,7 +29,8 @@ def _tanh(g: Any, out: Any, x: Any) -> Any:
 def _log_share(g: Any, x: Any, y: Any, scale: float = 1) -> Any:
     """g exp(x) / (exp(x) + exp(y)). Equal infinities share it as other equal values do."""
     gap = x - y
-    gap = np.where(np.isnan(gap) & np.equal(x, y), 0, gap)
+    if not surely_none(undefined := np.isnan(gap)):
+        gap = np.where(undefined & np.equal(x, y), 0, gap)
     return g * logistic(gap if scale == 1 else gap * scale)
 
 

@@ -18,7 +18,7 @@ from autodiff.ops.assignment import write
 from autodiff.ops.conversion import astype
 from autodiff.ops.indexing import scatter_add
 from autodiff.ops.reduction import as_axes, as_rows, kept_shape
-from autodiff.ops.registry import Unsupported, direct, known, operand
+from autodiff.ops.registry import NUMPY, Unsupported, direct, known, operand
 from autodiff.ops.shape import along, broadcast_to, concatenate, moveaxis, ravel, reshape, stack
 from autodiff.ops.writing import writable
 
@@ -45,7 +45,7 @@ def _in_own_dtype(ufunc: np.ufunc, array: Any, dtype: Any) -> Any:
 def reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
     if ufunc in _REDUCTIONS:
         if dtype is None:
-            return _REDUCTIONS[ufunc](array, axis, **options)
+            return NUMPY[_REDUCTIONS[ufunc]](array, axis, **options)
         return astype(_REDUCTIONS[ufunc](astype(array, dtype), axis, **options), dtype)
     keepdims, initial = options.pop("keepdims", False), options.pop("initial", None)
     if options:

@@ -198,10 +198,9 @@ def check_derivatives(example, dtype):
     f = Smooth(example, values)
     if f.usable:
         check_first_derivative(f)
-        if hasattr(ad, "jvp_") or HAVE:
-            check_jvp(f)
-            if example.case.order > 1:
-                check_second_derivative(f)
+        check_jvp(f)
+        if example.case.order > 1:
+            check_second_derivative(f)
         if all(value.dtype == np.float64 for value in f.values) and "float32" in example.case.dtypes:
             check_narrow_gradient(f)
 
@@ -214,11 +213,5 @@ def check(example):
     wide = [dtype for dtype in dtypes if dtype in ("float64", "complex128")]
     dtype = example.draw.choice(*wide or dtypes)
     check_derivatives(example, dtype)
-    if example.case.static and HAVE:
+    if example.case.static:
         check_vmap(example, dtype)
-
-
-try:
-    HAVE = bool(ad.vmap)
-except (ImportError, AttributeError):
-    HAVE = False
