@@ -37,6 +37,8 @@ class Attempt:
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], known: Path) -> None:
         self.function, self.args, self.kwargs, self.known = function, args, kwargs, known
         self.snapshot = self._reach(known)
+        for array, place in self.snapshot.arrays.values():
+            self.snapshot.guards.contents(array, place)
         self.tensors = [random.stream, *(tensor for tensor, _ in self.snapshot.tensors.values())]
         self.before = _state_of(self.tensors)
         self.unspent = [t._node for t in self.tensors if t._node is not None and not t._node.spent]
@@ -78,7 +80,9 @@ class Attempt:
         names = reach.names
         if {"raise", "call"} & {*np.geterr().values(), *(names.texts if "errstate" in names.users else ())}:
             raise Refusal("NumPy is set to raise floating-point errors, which native code does not")
-        if ran_new_code:
+        if not self.snapshot.complete:  # code that no longer runs leads too far
+            self.known.user, self.known.ours = self.watch.path.user, self.watch.path.ours
+        if ran_new_code or not self.snapshot.complete:
             raise Setback("it ran new code")
 
     def compile(self, name: str, policy: Policy | None) -> Compiled:

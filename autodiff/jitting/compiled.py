@@ -12,7 +12,6 @@ import numpy as np
 from autodiff.compiler.executable import Executable, build
 from autodiff.core.graph import Leaf, Node
 from autodiff.core.mode import current_mode
-from autodiff.core.primitive import Primitive
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.core.views import base_of
 from autodiff.jitting.errors import Refusal
@@ -20,11 +19,12 @@ from autodiff.jitting.guards import Guards, Place
 from autodiff.jitting.inputs import Inputs
 from autodiff.jitting.recording import OUTER_GRAPH
 from autodiff.jitting.results import Results
-from autodiff.program.deferred import Deferred
+from autodiff.jitting.tracked import CompiledGradient, is_users, tracked_part
 from autodiff.program.ir import Var, expect
 from autodiff.program.record import Cell
 
 MISS: Any = object()
+CHECK_FAILED = "a check failed"
 _FILE = os.path.join(os.path.dirname(__file__), "<call>")  # so that messages take it for our code
 
 
@@ -50,22 +50,18 @@ class Compiled:
             value = np.asarray(eval(source, self.guards.namespace, variables))
             if (value.shape, value.dtype) != (var.shape, var.dtype):
                 return 0, f"{place.quoted()} is {value.dtype}{list(value.shape)}"
-        if not self.checks:
-            return 1, "another thread was running the program"
-        return 1, f"a check failed: {', or '.join(self.checks[:3])}"
+        return 1, f"{CHECK_FAILED}: {', or '.join(self.checks[:3]) or 'that no operation raises an error'}"
 
 
 def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Compiled:
     """Compile a rehearsal's program, and write its call path."""
     guards, program = inputs.guards, inputs.rehearsal.program
     sources, commits = dict(inputs.sources), _commits(inputs, results)
-    owners = {}
+    attach = _attach(name, inputs, results) if results.live else []
     for cell in inputs.rehearsal.cells.values():
         owner, place = _owner(cell, inputs)
         if cell.input is not None:
             sources[cell.input] = f"{owner}.{cell.field}", place
-            if cell.field == "_data":
-                owners[cell.input] = owner
         if cell.was_read and cell.field != "_data":
             guards.add(f"{owner}.{cell.field} is {'not None' if cell.before is None else 'None'}", place)
     wrong_grad = "not m.grad" if current_mode().grad else "m.grad"
@@ -74,18 +70,6 @@ def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Comp
     program.outputs = results.outputs
     executable = build(program)
     ordered = [(*sources[var], var) for var in program.inputs]
-    attach = []
-    if results.live:
-        if any(
-            _is_users(op.primitive) and id(op.primitive) not in inputs.reach.objects for op in program.ops
-        ):
-            raise Refusal("its result's gradient goes through a primitive that it defines. Define it outside")
-        tensors = [
-            owners.get(var) or f"{guards.name(wrap)}({guards.name(np.array)}({source}))"
-            for source, _, var in ordered
-        ]
-        attach = [f"tracked = {guards.name(Deferred(name, program).attach)}([{', '.join(tensors)}], outputs)"]
-        attach += [f"{tensor}._node = tracked[{i}]._node" for tensor, i in results.live.items()]
     lines = [
         "try:",
         *(f"    if {fails}: return MISS" for fails in guards.items),
@@ -105,8 +89,30 @@ def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Comp
     return Compiled(guards.namespace.pop("call"), executable, guards, ordered, compared, list(checks))
 
 
-def _is_users(primitive: Primitive) -> bool:
-    return getattr(primitive.forward, "__module__", None) == "autodiff.custom"
+def _attach(name: str, inputs: Inputs, results: Results) -> list[str]:
+    """The statements that give the results which track a gradient their nodes."""
+    rehearsal, guards = inputs.rehearsal, inputs.guards
+    part = tracked_part(rehearsal.program, list(results.live.values()))
+    if any(is_users(op.primitive) and id(op.primitive) not in inputs.reach.objects for op in part.ops):
+        raise Refusal("its result's gradient goes through a primitive that it defines. Define it outside")
+    cells = {cell.input: cell for cell in rehearsal.cells.values() if cell.field == "_data"}
+    tensors, samples = [], []
+    for var in part.inputs:
+        cell = cells.get(var) or rehearsal.assigned.get(var)
+        owner = cell and _owner(cell, inputs)[0]
+        value = f"{owner}._data" if var in cells else results.output(var)
+        tensors.append(
+            owner if var in cells else f"{guards.name(wrap)}({value}, {owner and owner + '._node'})"
+        )
+        samples.append(cell.owner if cell else wrap(None))
+    gradient = CompiledGradient(name, part, rehearsal.origins)
+    if not all(result.requires_grad for result in gradient.attach(samples, [None] * len(part.outputs))):
+        raise Refusal("its result tracks the gradient of a variable that it made. Return result.detach()")
+    outputs = ", ".join(map(results.output, part.outputs))
+    return [
+        f"tracked = {guards.name(gradient.attach)}([{', '.join(map(str, tensors))}], [{outputs}])",
+        *(f"{tensor}._node = tracked[{i}]._node" for i, tensor in enumerate(results.live)),
+    ]
 
 
 def _commits(inputs: Inputs, results: Results) -> list[str]:

@@ -13,6 +13,7 @@ import numpy as np
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.guards import ABSENT, ATOMS, same_items
 
+HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 MAX_PARTS = 1000  # of one list, tuple or dict that is an argument or a result
 
 
@@ -78,7 +79,7 @@ class Copies:
         if issubclass(kind, Tensor) or not kind.__dictoffset__ or hasattr(kind, "__del__"):
             return False
         return all(
-            base.__flags__ & (1 << 9) and not vars(base).get("__slots__") for base in kind.__mro__[:-1]
+            base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in kind.__mro__[:-1]
         ) and (kind.__new__ is object.__new__)
 
     def link(self, holder: Any, key: Any, value: Any) -> None:

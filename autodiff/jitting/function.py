@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from autodiff.core.mode import current_mode
 from autodiff.core.origin import Line, calling_line
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.attempt import Attempt
-from autodiff.jitting.compiled import MISS, Compiled
+from autodiff.jitting.compiled import CHECK_FAILED, MISS, Compiled
 from autodiff.jitting.copies import parts
 from autodiff.jitting.errors import CompileError, CompileWarning, Doubt, Refusal, Setback, TooLarge
 from autodiff.jitting.explain import explain
@@ -91,6 +92,7 @@ class Cache:
         self._signatures: dict[Any, Signature] = {}
         self._known = Path()  # all the code that any call has run
         self._values: dict[str, tuple[Any, int]] = {}  # by label: the last value, and how often it changed
+        self._checks_failed = False
         self._busy = threading.Lock()
         for code in nested(function.__code__) if inspect.isfunction(function) else ():
             self._known.assume(code)
@@ -123,22 +125,29 @@ class Cache:
                 self._signatures = {}
                 self._refuse(Refusal("its arguments keep coming in new shapes"))
             # After the first, a shape has to come twice to be worth compiling for.
-            signature = self._signatures[key] = Signature(wait=1 if self.plain_calls > 1 else 0)
+            signature = self._signatures[key] = Signature(wait=1 if self._signatures else 0)
         return signature
 
     def _attempt(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         misses = [program.why_not(args, kwargs) for program in reversed(self.programs)]
         _, reason = max(misses, key=lambda miss: miss[0], default=(0, "first call"))
+        self._checks_failed |= reason.startswith(CHECK_FAILED)
         self._credit = min(self._credit + (self.hits - self._credited) / CALLS_PER_CREDIT, MAX_CREDIT)
         self._credited = self.hits
         if self._credit < signature.price:
             self._fail(signature, Refusal(f"it keeps needing new programs, lately because {reason}"))
             return self.function(*args, **kwargs)
-        attempt = Attempt(self.function, args, kwargs, self._known)
+        try:
+            with _refusing():
+                attempt = Attempt(self.function, args, kwargs, self._known)
+        except Refusal as refusal:
+            self._fail(signature, refusal)
+            return self.function(*args, **kwargs)
         result = attempt.call()
         try:
-            attempt.check()
-            program = self._compile(attempt)
+            with _refusing():
+                attempt.check()
+                program = self._compile(attempt)
         except Refusal as refusal:
             self._fail(signature, refusal)
             return result
@@ -180,7 +189,8 @@ class Cache:
             raise first from first.__cause__
 
     def _varies(self, label: str, value: Any) -> bool:
-        if type(value) is np.ndarray and value.nbytes > _LARGE:
+        # A constant array indexed by a traced int serves only that int, which shows as a failed check.
+        if type(value) is np.ndarray and (value.nbytes > _LARGE or self._checks_failed):
             return True
         mark = weakref.ref(value) if isinstance(value, Tensor) else value
         mark = value.tobytes() if is_array(value) else mark
@@ -216,6 +226,15 @@ class Cache:
         if first:
             message = f"jit: {self.name} runs plainly: {reason}."
             warnings.warn_explicit(message, CompileWarning, *(line or calling_line()))
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    """An object that breaks the walk, or a program that breaks the compiler, must not cost the answer."""
+    try:
+        yield
+    except Exception as error:
+        raise Refusal(f"compiling it failed with {type(error).__name__}: {error}") from error
 
 
 def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

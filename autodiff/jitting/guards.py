@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import struct
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ ATOMS = VALUES | {
     type(NotImplemented),
     object,
 }  # nothing can be reached from them
+MAX_COMPARED = 2**26  # bytes; of a larger array a snapshot keeps a checksum, and no program relies on that
 ABSENT: Any = object()
 
 
@@ -100,17 +102,18 @@ class Guards:
             fails += f" and not same_value({source}, {name})"
         self.add(fails, place, restore)
 
-    def contents(self, array: np.ndarray[Any, Any], place: Place) -> None:
+    def contents(self, array: Any, place: Place) -> None:
         """Guard the values of an array."""
         name = self.name(array)
         self.add(f"{name}.shape != {array.shape} or {name}.dtype != {self.name(array.dtype)}", place)
-        if array.flags.c_contiguous or array.flags.f_contiguous:
-            flat = array.ravel("K").view(np.ndarray)
-            if array.nbytes > 1024 and array.dtype.kind in "biufc":  # a memcmp, with no copy
-                self.add(f"not {self.name(flat.tobytes())}.startswith({self.name(memoryview(flat))})", place)
-                return
-            name, array = self.name(flat), flat
-        self.add(f"{name}.tobytes() != {self.name(array.tobytes())}", place)
+        if array.nbytes <= 1024 or not array.flags.forc:
+            self.add(f"{name}.tobytes() != {self.name(array.tobytes())}", place)
+            return
+        memory = np.asarray(array).ravel("K").view(np.uint8).data
+        if array.nbytes > MAX_COMPARED:
+            self.add(f"{self.name(zlib.crc32)}({self.name(memory)}) != {zlib.crc32(memory)}", place)
+        else:  # a memcmp, with no copy
+            self.add(f"not {self.name(bytes(memory))}.startswith({self.name(memory)})", place)
 
     def failing(self, variables: dict[str, Any] | None = None) -> Iterable[Guard]:
         """The guards that do not hold now."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from autodiff.core.graph import Node, is_live
 from autodiff.core.tensor import Tensor
+from autodiff.core.views import origin_of
 from autodiff.jitting.copies import is_record, parts, rebuild
-from autodiff.jitting.guards import Guards, Place
+from autodiff.jitting.guards import MAX_COMPARED, Guards, Place
 from autodiff.jitting.path import Path
 from autodiff.jitting.reach import Reach
 from autodiff.jitting.recording import Rehearsal
@@ -27,6 +28,12 @@ Policy = Callable[
 def is_array(value: Any) -> bool:
     """Whether this is a plain NumPy array or scalar of numbers."""
     return (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
+
+
+def is_view_of_sigmoid(tensor: Tensor) -> bool:
+    """Whether `logit` finds its answer on a base of this Tensor."""
+    base = origin_of(tensor)
+    return base is not None and (base.tensor._logit is not None or is_view_of_sigmoid(base.tensor))
 
 
 def given(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[str, Any, Place]]:
@@ -66,20 +73,18 @@ class Inputs:
         makers = [self._argument(*each) for each in given(function, args, kwargs)]
         self.reach.visit(function, place_of(function), private=True)
         self.reach.finish()
+        self.reach.lift = None  # a cycle, which would keep the whole rehearsal until the next collection
         self._aliasing()
+        for array, place in self.reach.arrays.values():
+            if array.nbytes > MAX_COMPARED:
+                self.reach.refuse(place, "is too large to compare at each call. Pass it as an argument")
+            self.guards.contents(array, place)
         values = [make() for make in makers]
         return (
             self.reach.copies.of(function),
             tuple(values[: len(args)]),
             dict(zip(kwargs, values[len(args) :])),
         )
-
-    def arrays(self) -> list[tuple[Any, Place]]:
-        """The ndarrays that the call was given or can reach."""
-        variables = [
-            (value, place) for _, value, place in self.variables.values() if type(value) is np.ndarray
-        ]
-        return variables + list(self.reach.arrays.values())
 
     def _bind(self, source: str, value: Any, place: Place) -> str:
         name = self._bound.setdefault(source, f"a{len(self._bound)}")
@@ -176,11 +181,13 @@ class Inputs:
             guards.pin(f"{guards.name(is_live)}({name}._node)", is_live(tensor._node), place / "'s graph")
         if tensor._logit is None:
             guards.pin(f"{name}._logit", None, place / "'s origin")
+            if not is_view_of_sigmoid(tensor):  # or else the rehearsal is refused if it looks behind the view
+                guards.add(f"{name}._base and {guards.name(is_view_of_sigmoid)}({name})", place / "'s origin")
         else:
             self._input(f"{name}._logit", tensor._logit, place / "'s logit")
         if "name" in names.users:
             guards.pin(f"{name}._name", tensor._name, place / ".name")
-        for key in sorted(names.texts - set(dir(Tensor)) if names.reflective else ()):
+        for key in sorted(names.sought - set(dir(Tensor))):
             guards.add(f"{key!r} in {name}.__dict__", place / f".{key}")
 
     def _aliasing(self) -> None:

@@ -6,17 +6,20 @@ import argparse
 import collections
 import enum
 import keyword
+import sys
 import types
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from autodiff.core.tensor import Tensor
+from autodiff.jitting.copies import HEAP_TYPE
 from autodiff.jitting.guards import ABSENT, ATOMS, Place, put
 from autodiff.jitting.trust import Author, author, author_of_module
 
 if TYPE_CHECKING:
     from autodiff.jitting.reach import Reach
 
+_IMMUTABLE_TYPE = 1 << 8
 _FEW = 16  # a container of up to this many items has a guard for each
 _CONTAINERS = (collections.OrderedDict, list, tuple, dict, set, frozenset, collections.deque)
 _PLAIN_BASES = {
@@ -52,9 +55,7 @@ def visit_class(reach: Reach, kind: type, place: Place) -> None:
             found.add(name)
         if not ours:
             passed.append(members)
-            for name in sorted(
-                (names.written | (names.texts if names.reflective else set())) - set(vars(base))
-            ):
+            for name in sorted((names.written | names.sought) - set(vars(base))):
                 guards.add(f"{name!r} in {members}", Place(f"{base.__name__}.{name}", place.line))
     if _is_python_class(type(kind)):
         reach.visit(type(kind), place)
@@ -63,7 +64,7 @@ def visit_class(reach: Reach, kind: type, place: Place) -> None:
 def _matters(reach: Reach, name: str, value: Any) -> bool:
     """Whether a class's member could be used without being named."""
     if type(value) is types.FunctionType:
-        return id(value.__code__) in reach.path.user or (reach.names.reflective and name in reach.names.texts)
+        return id(value.__code__) in reach.path.user or name in reach.names.sought
     if name.startswith("__"):  # a special method that is not written in Python leaves no trace when it runs
         is_method = (callable(value) and not isinstance(value, type)) or _is_users(value)
         return is_method and name != "__subclasshook__"
@@ -80,7 +81,7 @@ def visit_tensor(reach: Reach, tensor: Tensor, place: Place) -> None:
         reach.guards.pin(f"{name}._name", tensor._name, place / ".name")
     if type(tensor) is not Tensor:
         reach.visit(type(tensor), place)
-    for key in sorted({*vars(tensor), *names.written, *(names.texts if names.reflective else ())}):
+    for key in sorted({*vars(tensor), *names.written, *names.sought}):
         if not hasattr(Tensor, key) and (names.reflective or key in names.users):
             _entry(reach, tensor, key, place, False)
 
@@ -105,7 +106,7 @@ def visit_instance(reach: Reach, value: Any, place: Place, private: bool) -> Non
         _container(reach, value, place, private)
     if _is_python_class(kind):
         name = reach.guards.name(value)
-        if author_of_module(kind.__module__) is Author.USER:
+        if author_of_module(kind.__module__) is not Author.OURS:
             reach.guards.pin(f"type({name})", kind, place / "'s class")
         reach.visit(kind, place)
         for key, slot in (item for base in kind.__mro__ for item in vars(base).items()):
@@ -142,7 +143,7 @@ def visit_attributes(reach: Reach, owner: Any, place: Place, private: bool) -> N
             reach.guards.pin(source, type(value), place / f".{name}")
     if not (everything or listed):
         for name in sorted(names.attributes - attributes.keys()):
-            if name in names.written or _shadows(kind, name):
+            if name in names.written or _shadows(reach, kind, name):
                 _entry(reach, owner, name, place, private)
 
 
@@ -213,9 +214,13 @@ def _refill(container: Any, items: Any) -> None:
 
 def _is_python_class(kind: type) -> bool:
     """Whether a `class` statement of the user's or of ours made it, so that its state is in its attributes."""
-    made = kind.__flags__ & (1 << 9) and not kind.__flags__ & (1 << 8)  # a heap type, and not immutable
-    return bool(made) and (
-        author_of_module(kind.__module__) is not Author.FOREIGN or kind.__module__ == "types"
+    if not kind.__flags__ & HEAP_TYPE or kind.__flags__ & _IMMUTABLE_TYPE:
+        return False
+    if author_of_module(kind.__module__) is not Author.FOREIGN:
+        return True
+    # `exec` and `make_dataclass` give the user's classes a foreign module's name.
+    return kind.__module__ in ("builtins", "types", "abc") and not hasattr(
+        sys.modules[kind.__module__], kind.__name__
     )
 
 
@@ -240,6 +245,10 @@ def _hides(kind: type, name: str) -> bool:
     return hasattr(type(_member(kind, name)), "__set__")
 
 
-def _shadows(kind: type, name: str) -> bool:
+def _shadows(reach: Reach, kind: type, name: str) -> bool:
     """Whether an instance's attribute of this name, if it got one, would come before its class's."""
-    return not name.startswith("__") and _member(kind, name) is not ABSENT and not _hides(kind, name)
+    member = _member(kind, name)
+    if type(member) is types.FunctionType and name not in reach.names.users:  # only nn's code names it
+        ran = id(member.__code__) in reach.path.ours or id(member.__code__) in reach.path.user
+        return name[0] != "_" and (ran or hasattr(member, "__wrapped__"))
+    return not name.startswith("__") and member is not ABSENT and not _hides(kind, name)

@@ -24,7 +24,6 @@ _KINDS = {
 _REFLECTIVE = frozenset({
     "getattr", "hasattr", "setattr", "delattr", "vars", "dir", "__dict__", "__getattribute__", "__setattr__",
     "format", "format_map", "attrgetter", "methodcaller", "asdict", "astuple", "replace", "deepcopy",
-    "AttributeError",
 })  # fmt: skip
 
 
@@ -65,7 +64,7 @@ def _uses(code: CodeType, file: str) -> dict[int, Use]:
             kind = _KINDS[name]
         elif name == "LOAD_CONST" and type(value) is str:
             kind = "text"
-        elif name == "MATCH_CLASS":
+        elif name in ("MATCH_CLASS", "PUSH_EXC_INFO"):  # a handler may be catching an AttributeError
             kind, value = "attribute", "__dict__"
         elif name == "IS_OP" and instructions[i - 1].argrepr not in ("None", "True", "False"):
             kind, value = "is", ""
@@ -140,6 +139,14 @@ class Names:
         self.written = {use.name for use in uses if use.writes and use.kind == "attribute"}
         self.texts = {use.name for use in uses if use.kind == "text" and use.name.isidentifier()}
         self.reflective = bool((self.users.keys() | variables) & _REFLECTIVE) or "copy" in variables
+        # The attributes that it may look for without finding them.
+        self.sought = self.texts | self.users.keys() if self.reflective else set()
         self.lists_members = "vars" in ours  # as `Module.parameters` does
         self.takes_identity = bool(variables & {"id", "hash"})
         self.compares_identity = self.takes_identity or any(use.kind == "is" for use in uses)
+
+    def expects(self, name: str) -> bool:
+        """Whether these flags allow for a call of the foreign function of this name."""
+        if name in _REFLECTIVE or name == "copy":
+            return self.reflective
+        return self.takes_identity if name in ("id", "hash") else name not in ("is_", "is_not")

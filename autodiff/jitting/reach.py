@@ -62,6 +62,7 @@ class Reach:
         self.arrays: dict[int, tuple[Any, Place]] = {}
         self.codes: set[int] = set()
         self.copies = Copies()
+        self.complete = True
         self.opaque = [
             Refusal(f"it uses `.{name}`, which cannot be guarded", self.names.users[name])
             for name in sorted(BACK_DOORS & self.names.users.keys())
@@ -84,6 +85,7 @@ class Reach:
             value, place, private = self._queue.popleft()
             if len(self.guards.items) + len(self.objects) > MAX_GUARDS:
                 self.refuse(place, f"leads to more than {MAX_GUARDS:,} things to guard")
+                self.complete = False
                 return
             self._inspect(value, place, private)
 
@@ -93,6 +95,8 @@ class Reach:
     def trust(self, module: str | None, name: str, place: Place) -> None:
         if not is_pure(module, name):
             self.refuse(place, IMPURE)
+        elif not (self.names.expects(name) or (module or "").startswith("numpy")):
+            self.refuse(place, f"is `{name}`, which cannot be followed under another name")
 
     def hold(
         self,
@@ -138,8 +142,7 @@ class Reach:
         elif issubclass(kind, type):
             objects.visit_class(self, value, place)
         elif issubclass(kind, ModuleType):
-            names = {*self.names.users, *(self.names.texts if self.names.reflective else ())}
-            for name in sorted(names if self.names.reflective else names & vars(value).keys()):
+            for name in sorted(self.names.sought | (self.names.users.keys() & vars(value).keys())):
                 self._member(value, name, (), place)
         elif (
             issubclass(kind, np.ndarray)
@@ -147,7 +150,6 @@ class Reach:
             and not value.dtype.hasobject
         ):
             self.arrays[id(value)] = value, place
-            self.guards.contents(value, place)
         elif kind is Primitive:
             if PRIMITIVES.get(value.name) is not value:
                 self.visit((value.forward, value.joint, *value.rules), place)

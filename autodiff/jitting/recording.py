@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import Leaf, next_order
-from autodiff.core.origin import calling_line, current_scope
+from autodiff.core.origin import Scope, calling_line, current_scope
 from autodiff.core.primitive import NUMBERS, Kind, Primitive
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.jitting.errors import Doubt, Refusal, Setback, TooLarge
@@ -32,6 +32,8 @@ class Rehearsal(Recorder):
         self.start = next_order()
         self.written: State = {}
         self.varying: set[Var] = set()  # the values that depend on an input
+        self.assigned: dict[Var, Cell] = {}  # the values that variables took on
+        self.origins: dict[Var, Scope] = {}  # of the tracked values, for blaming a NaN on the user's line
         self.comparable = True  # with the real call, value for value
 
     def _is_local(self, owner: Any, field: str) -> bool:
@@ -85,6 +87,9 @@ class Rehearsal(Recorder):
                 "it changes a Tensor that it reached in a way that cannot be guarded", calling_line()
             )
         cell = self._cell(owner, field)
+        if isinstance(owner, Tensor) and type(owner._node) is Leaf:  # a gradient stops here from now on
+            array = wrap(array).detach()._data
+            self.assigned[self.program.ops[-1].out] = cell
         cell.was_written, cell.output = True, self.lookup(array)
         self.written[id(owner), field] = array
         return getattr(owner, field)
@@ -107,7 +112,9 @@ class Rehearsal(Recorder):
         op = self.program.ops[-1]
         if not self.varying.isdisjoint(op.inputs):
             self.varying.add(op.out)
-        if all(isinstance(arg, Plain) or not isinstance(arg, Tensor) for arg in args):
+        if op.tracked:
+            self.origins[op.out] = Scope(primitive.name, "function")
+        elif all(isinstance(arg, Plain) or not isinstance(arg, Tensor) for arg in args):
             result.__class__ = Plain
         return result
 

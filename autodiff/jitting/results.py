@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import Blank, Leaf, Node, is_live
+from autodiff.core.mode import using
 from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, make_node
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.copies import parts, rebuild
 from autodiff.jitting.errors import Doubt, Refusal
 from autodiff.jitting.guards import ATOMS, same_value
-from autodiff.jitting.inputs import Inputs, is_array
+from autodiff.jitting.inputs import Inputs, is_array, is_view_of_sigmoid
+from autodiff.ops.registry import OPERATIONS
 from autodiff.program.ir import Var
 
 _compiled = Primitive("jit", lambda x: x, lambda g, out, x: g, kind=Kind.OPAQUE, register=False)
@@ -46,8 +48,9 @@ class Results:
         self.inputs, self.rehearsal, self.name = inputs, inputs.rehearsal, inputs.guards.name
         self.statements: list[str] = []
         self.outputs: list[Var] = []
-        self.live: dict[str, int] = {}  # the Tensors that track a gradient, and the output that each holds
+        self.live: dict[str, Var] = {}  # the Tensors that track a gradient, by name
         self._shared: dict[Var, int] = {}
+        self._kept: list[Tensor] = []  # so that no id in `_built` is used again
         self._built: dict[int, str] = {}
 
     def output(self, var: Var, shared: bool = True) -> str:
@@ -111,9 +114,6 @@ class Results:
                 if is_array(real)
                 else f"{self.name(type(real))}({self.output(var)})"
             )
-        for array, place in self.inputs.arrays():
-            if np.may_share_memory(real, array):
-                raise Refusal(f"it returns a view of `{place.label}`. Return a copy", place.line)
         return self.output(var, False) if var.shape else f"{self.name(np.asarray)}({self.output(var, False)})"
 
     def _tensor(self, real: Tensor, rehearsed: Tensor, var: Var) -> str:
@@ -128,7 +128,13 @@ class Results:
             f"{name}._node = {self.name(_spent(real) if real.requires_grad and not live else None)}",
         ]
         if live:
-            self.live[name] = self._shared[var]
+            self.live[name] = var
+        if is_view_of_sigmoid(real):  # the result has no base, so it holds its own share of the logit
+            with using(tracer=self.rehearsal):
+                rehearsed_logit = OPERATIONS["logit"](rehearsed)
+            self._kept.append(OPERATIONS["logit"](real))
+            logit = self.build(self._kept[-1], rehearsed_logit)
+            self.statements.append(f"{name}._logit = {logit}")
         for key, value in vars(real).items():
             if value is not None and key not in ("_base", "_views", "_written"):
                 member = self.build(value, vars(rehearsed).get(key))

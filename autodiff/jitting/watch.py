@@ -42,6 +42,7 @@ class Watch:
         self.path = Path()
         self.direct: dict[int, CodeType] = {}  # the user's code that was not called by foreign code
         self.refusal: Refusal | None = None
+        self._dull: dict[int, CodeType] = {}  # code that has told us all that it can
         self._budget = MAX_INSTRUCTIONS
         self._collecting = gc.isenabled()
 
@@ -64,11 +65,19 @@ class Watch:
                 self.refusal = Doubt("it changes Python's trace function")
 
     def _enter(self, frame: FrameType, event: str, arg: Any) -> Any:
-        code, module = frame.f_code, frame.f_globals.get("__name__")
+        code = frame.f_code
+        if id(code) in self._dull:
+            return None
+        module = frame.f_globals.get("__name__")
         who = author(code, module)
+        if who is not Author.USER and id(code) not in _WAYS_OUT:
+            self._dull[id(code)] = code
         if who is Author.OURS:
             self._ours(frame, module or "")
         if who is not Author.USER:
+            return None
+        if self.script is not None and id(code) not in self.script.user:  # such as a signal handler
+            self.refusal = another_way(Line(code.co_filename, code.co_firstlineno))
             return None
         caller = frame.f_back
         if caller is not None and (
@@ -81,7 +90,7 @@ class Watch:
         return step
 
     def _stepper(self, offsets: set[int], code: CodeType) -> Any:
-        allowed = None if self.script is None else self.script.user.get(id(code), (code, set()))[1]
+        allowed = None if self.script is None else self.script.user[id(code)][1]
 
         def step(frame: FrameType, event: str, arg: Any) -> None:
             if event != "opcode":

@@ -133,12 +133,6 @@ class Recorder:
     def discard(self, reason: str) -> None:
         """This call is about to warn or raise about its values, which a replay would not do."""
 
-    def is_plain(self, tensor: Tensor) -> bool:
-        return False
-
-    def as_plain(self, tensor: Tensor) -> Any:
-        return tensor
-
     def load(self, owner: object, field: str) -> Tensor | None:
         array = self._read(owner, field)
         return None if array is None else wrap(array)

@@ -270,6 +270,26 @@ def saturated_sigmoid_out_and_in(jit):
         yield value, w.grad
 
 
+def column_of_a_saturated_sigmoid(jit):
+    w = ad.variable(40.0)
+    forward = jit(lambda: ad.sigmoid(w * np.ones((1, 1)))[:, 0])
+    for _ in range(8):
+        yield nn.binary_cross_entropy(forward(), np.zeros(1))
+
+
+def learning_rate_set_inside(jit):
+    w = ad.variable(X)
+    optimizer = nn.SGD([w], lr=0.1)
+
+    def step(lr):
+        optimizer.lr = lr
+        return optimizer.minimize(w.square().sum())
+
+    step = jit(step)
+    for i in range(30):
+        yield step(0.1 / (1 + i)), optimizer.lr
+
+
 def overflow_is_kept(jit):
     yield from each(jit(lambda x: np.log(np.exp(x))), (X,), (X + 800,))
 

@@ -325,6 +325,34 @@ def impure_code_that_does_not_run(jit):
     yield from around(jit(lambda x: x + np.random.rand() if config.noisy else x + 1))
 
 
+def class_made_by_exec(jit):
+    namespace = {}
+    exec("class Config: k = 2", namespace)
+    config = namespace["Config"]
+    yield from around(jit(lambda x: x * config.k), *setting(config, "k", 3))
+
+
+def missing_attribute_caught(jit):
+    class Config:
+        pass
+
+    config = Config()
+
+    def f(x):
+        try:
+            return x * config.k
+        except Exception:
+            return x
+
+    yield from around(jit(f), *setting(Config, "k", 3), *setting(config, "k", 4))
+
+
+def unused_branch_that_leads_far(jit):
+    far, w = [[i] for i in range(11_000)], ad.Tensor(X)
+    config = types.SimpleNamespace(inner=types.SimpleNamespace(inner=types.SimpleNamespace(w=w)))
+    yield from around(jit(lambda x: far if x is None else x * config.inner.inner.w), lambda: w.assign(0))
+
+
 def training(jit, optimizer=nn.Adam):
     model = nn.Sequential(nn.Dense(3, 4, "tanh"), nn.BatchNorm1d(4), nn.Dropout(0.3), nn.Dense(4, 1))
     optimizer = optimizer(model.parameters(), lr=0.01)

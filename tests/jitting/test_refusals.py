@@ -176,15 +176,6 @@ def writes_into_its_argument(jit):
         yield f(x), x
 
 
-@because("view of `x`")
-def returns_a_view(jit):
-    f = jit(lambda x: x[:2])
-    for _ in range(6):
-        x = X.copy()
-        f(x)[0] = 7
-        yield x
-
-
 @because("`print`")
 def prints(jit):
     yield from calls(jit(lambda x: print("sum", x.sum())))
@@ -219,6 +210,21 @@ def reads_a_cache(jit):
     config.k = 2
     factor.cache_clear()
     yield from calls(f)
+
+
+@because("under another name")
+def reads_attributes_through_an_alias(jit):
+    config, lookup = types.SimpleNamespace(k=1), getattr
+    f = jit(lambda x: x * lookup(config, "k"))
+    for config.k in range(6):
+        yield f(X)
+
+
+@because("reads a Tensor")
+def takes_a_view_of_a_saturated_sigmoid(jit):
+    f = jit(lambda p: ad.logit(p))
+    for p in [ad.Tensor(X / 9 + 0.5)] * 4 + [ad.sigmoid(X * 40)] * 6:
+        yield f(p[:2])
 
 
 @because("`eval`")
