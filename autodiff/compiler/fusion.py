@@ -22,7 +22,9 @@ class Group:
     needs: dict[Group, None] = field(default_factory=dict)
     needed_by: list[Group] = field(default_factory=list)
     ancestors: int = 0  # the bits of all that must run before it
-    known: set[Expr] = field(default_factory=set)  # the loads whose values it stores, and so has at hand
+    known: set[Expr | None] = field(
+        default_factory=set
+    )  # the loads whose values it stores, and so has at hand
     touched: set[Buffer] = field(default_factory=set)
     weight: int = 0
 
@@ -80,7 +82,7 @@ class _Fuser:
         if type(task) is Store:
             group.weight += _weight(task)
             group.touched.update(load.source for load in loads if all(load.strides))
-            if task.op == "set" and task.target is not None and not task.target.source.rewritten:
+            if task.is_final:
                 group.known.add(task.target)
 
     def choose(self, store: Store, loads: list[Expr], needs: dict[Group, None]) -> Group | None:

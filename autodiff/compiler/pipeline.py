@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from autodiff.compiler.chunks import split_steps
 from autodiff.compiler.expression import Buffer, forget_expressions
 from autodiff.compiler.fusion import fuse
 from autodiff.compiler.link import link
@@ -13,6 +14,7 @@ from autodiff.compiler.lowering import lower
 from autodiff.compiler.native.loop_kernel import LoopKernel
 from autodiff.compiler.native.machine import Target, host
 from autodiff.compiler.native.matmul_kernel import MatmulKernel
+from autodiff.compiler.native.transpose_kernel import TransposeKernel
 from autodiff.compiler.steps import Step, make_steps
 from autodiff.compiler.summary import StepSummary
 from autodiff.program.ir import Program
@@ -26,7 +28,7 @@ def plan(program: Program, target: Target) -> list[Step]:
     """The steps that run a program on this processor."""
     with _lock:
         try:
-            return make_steps(fuse(lower(program, target)), target)
+            return list(split_steps(make_steps(fuse(lower(program, target)), target), target))
         finally:
             forget_expressions()
 
@@ -52,5 +54,7 @@ def _summaries(steps: Sequence[Step]) -> Iterator[StepSummary]:
             yield StepSummary("loop", action.shape, tuple(names) or ("copy",), after)
         elif isinstance(action, MatmulKernel):
             yield StepSummary("matmul", (*action.batch, action.m, action.n), ("matmul",), after)
+        elif isinstance(action, TransposeKernel):
+            yield StepSummary("loop", action.shape, ("transpose",), after)
         else:
             yield StepSummary("numpy", action.op.out.shape, (action.op.primitive.name,), after)

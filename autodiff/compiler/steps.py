@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
-from autodiff.compiler.chunks import chunk_count, shape_loop
-from autodiff.compiler.expression import Buffer, Expr, load
+from autodiff.compiler.expression import Buffer, Expr
 from autodiff.compiler.fusion import Group
+from autodiff.compiler.loops import shape_loop
 from autodiff.compiler.native.loop_kernel import Instruction, LoopKernel
 from autodiff.compiler.native.machine import Target
 from autodiff.compiler.native.matmul_kernel import MatmulKernel, Tiling
-from autodiff.compiler.tasks import Call, Product, Store
+from autodiff.compiler.native.transpose_kernel import BLOCK, TransposeKernel
+from autodiff.compiler.tasks import Call, Product, Store, Transpose
 
 
 class Place(NamedTuple):
@@ -24,49 +24,32 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
-    action: LoopKernel | MatmulKernel | Call
+    action: LoopKernel | MatmulKernel | TransposeKernel | Call
     reads: list[Buffer]
     writes: list[Buffer]
     places: list[Place] = field(default_factory=list)
     scalars: list[float] = field(default_factory=list)
-    chunks: int = 1
     work: float = 0  # roughly, in vector instructions
+    chunks: int = 1
 
 
 class _Body:
     """A loop's instructions. A value that the loop stores and then reads stays in its register."""
 
-    def __init__(self, stores: Sequence[Store], wanted: set[Buffer]) -> None:
+    def __init__(self, stores: Sequence[Store], beside: Sequence[Store]) -> None:
         self.lines: list[Instruction] = []
-        self.step = Step(cast(Any, None), [], [])
+        self.reads: list[Buffer] = []
+        self.writes: list[Buffer] = []
+        self.places: list[Place] = []
+        self.scalars: list[float] = []
         self.numbers: dict[Expr, int] = {}
-        self.forwarded: dict[Expr, Expr] = {}
+        self.forwarded = {store.target: store.value for store in beside if store.is_final}
         for store in stores:
-            if store.op == "set" and store.target is not None and not store.target.source.rewritten:
-                self.forwarded[store.target] = store.value
-        # A scalar kernel may read what it stored through another view, so later stores decide on earlier ones.
-        kept, seen = [], set[Expr]()
-        for store in reversed(stores):
-            if store.result is None or store.result.slot or store.result in wanted:
-                kept.append(store)
-                self.want(store.loads, seen, wanted)
-        for store in reversed(kept):
             self.store(store)
 
-    def want(self, loads: Sequence[Expr], seen: set[Expr], wanted: set[Buffer]) -> None:
-        stack = list(loads)
-        while stack:
-            expr = stack.pop()
-            if expr.op == "load" and expr not in seen:
-                seen.add(expr)
-                if expr in self.forwarded:
-                    stack += (self.forwarded[expr], *self.forwarded[expr].leaves)
-                else:
-                    wanted.add(expr.source)
-
     def place(self, expr: Expr) -> int:
-        self.step.places.append(Place(expr.source, expr.offset))
-        return len(self.step.places) - 1
+        self.places.append(Place(expr.source, expr.offset))
+        return len(self.places) - 1
 
     def store(self, store: Store) -> None:
         value, target = self.number(store.value), store.target
@@ -77,7 +60,7 @@ class _Body:
             self.lines.append(
                 Instruction(store.op, target.dtype, args, self.place(target), target.strides, store.combine)
             )
-            self.step.writes.append(target.source)
+            self.writes.append(target.source)
 
     def number(self, root: Expr) -> int:
         numbers, stack = self.numbers, [root]
@@ -98,71 +81,72 @@ class _Body:
 
     def instruction(self, expr: Expr, args: tuple[int, ...]) -> Instruction:
         if expr.op == "load":
-            self.step.reads.append(expr.source)
+            self.reads.append(expr.source)
             return Instruction("load", expr.dtype, args, self.place(expr), expr.strides)
         if expr.op == "index":
             return Instruction("index", expr.dtype, (), expr.offset, expr.strides)
         if expr.op == "const" and expr.dtype.kind == "f" and repr(expr.source) not in ("0.0", "1.0"):
-            self.step.scalars.append(expr.source)
-            return Instruction("scalar", expr.dtype, (), len(self.step.scalars) - 1)
+            self.scalars.append(expr.source)
+            return Instruction("scalar", expr.dtype, (), len(self.scalars) - 1)
         return Instruction(expr.op, expr.dtype, args, expr.source)
 
 
-def _loop_steps(stores: Sequence[Store], wanted: set[Buffer], target: Target) -> list[Step]:
-    body = _Body(stores, wanted)
-    if not body.lines:
-        return []
-    step = body.step
-    kernel, step.chunks, step.work = shape_loop(stores[0].shape, tuple(body.lines), len(step.places), target)
-    step.action, steps = kernel, [step]
-    for line in kernel.body if step.chunks > 1 else ():
-        if line.chunk_stride:  # each chunk reduces into its own row, and another step combines the rows
-            final = step.places[line.number].buffer
-            rows = Buffer(step.chunks * line.chunk_stride, final.dtype)
-            step.places[line.number] = Place(rows, 0)
-            step.writes[step.writes.index(final)] = rows
-            rank = 1 if final.size == 1 else 2
-            shape, strides = (step.chunks, final.size)[:rank], (line.chunk_stride, 1)[:rank]
-            last = Store("reduce", shape, load(rows, 0, strides), load(final, 0, (0, 1)[:rank]), line.combine)
-            steps += _loop_steps([last], {final}, target)
-    return steps
-
-
-@functools.lru_cache(256)
-def _product_kernel(dtype: Any, a: Any, b: Any, target: Target) -> tuple[MatmulKernel, int, float]:
-    (*batch, m, k), n = a[0], b[0][-1]
-    tiling = Tiling.of(m, n, dtype, target)
-    tiles = math.prod((*batch, *tiling.count(m, n)))
-    work = tiles * k * tiling.rows * math.ceil(tiling.columns / tiling.lanes)
-    share = math.ceil(tiles / chunk_count(work))
-    return (
-        MatmulKernel(dtype, tuple(batch), m, n, k, a[1], b[1], tiling, share),
-        math.ceil(tiles / share),
-        work,
-    )
+def loop_step(stores: Sequence[Store], target: Target, beside: Sequence[Store] = ()) -> Step:
+    """One loop that does these stores, and computes on the way what it needs of those `beside` them."""
+    body = _Body(stores, beside)
+    kernel, work = shape_loop(stores[0].shape, tuple(body.lines), len(body.places), target)
+    return Step(kernel, body.reads, body.writes, body.places, body.scalars, work)
 
 
 def _product_step(task: Product, target: Target) -> Step:
-    a, b = task.a.expr, task.b.expr
-    kernel, chunks, work = _product_kernel(
-        a.dtype, (task.a.shape, a.strides), (task.b.shape, b.strides), target
-    )
+    a, b, (*batch, m, k), n = task.a.expr, task.b.expr, task.a.shape, task.b.shape[-1]
+    tiling = Tiling.of(m, n, a.dtype, target)
+    tiles = math.prod((*batch, *tiling.count(m, n)))
+    kernel = MatmulKernel(a.dtype, tuple(batch), m, n, k, a.strides, b.strides, tiling, tiles)
     places = [Place(a.source, a.offset), Place(b.source, b.offset), Place(task.result, 0)]
-    return Step(kernel, [a.source, b.source], [task.result], places, [], chunks, work)
+    work = tiles * (k + 4) * tiling.rows * math.ceil(tiling.columns / tiling.lanes)
+    return Step(kernel, [a.source, b.source], [task.result], places, [], work)
+
+
+def _transpose_step(task: Transpose) -> Step:
+    source, result, shape = task.source.expr, task.target.expr, task.source.shape
+    strips = math.prod(shape[:-2]) * math.ceil(shape[-2] / BLOCK)
+    kernel = TransposeKernel(source.dtype, shape, source.strides, result.strides, strips)
+    places = [Place(source.source, source.offset), Place(result.source, result.offset)]
+    return Step(kernel, [source.source], [task.result], places, [], task.source.size)
+
+
+def _needed(stores: Sequence[Store], wanted: set[Buffer]) -> list[Store]:
+    """Those of a loop's stores that something reads from memory. Adds what they read to `wanted`."""
+    at_hand = {store.target: store for store in stores if store.is_final}
+    kept, seen = [], set()
+    for store in reversed(stores):  # a scalar kernel may read what it stored through another view
+        if store.result is None or store.result.slot or store.result in wanted:
+            kept.append(store)
+            loads = store.loads
+            while loads:
+                if (load := loads.pop()) not in at_hand:
+                    wanted.add(load.source)
+                elif load not in seen:
+                    seen.add(load)
+                    loads += at_hand[load].loads
+    return kept[::-1]
 
 
 def make_steps(groups: Sequence[Group], target: Target) -> list[Step]:
-    """The steps that run these groups, leaving out the stores that nothing reads from memory."""
+    """The steps that run these groups, leaving out whatever nothing reads."""
     wanted: set[Buffer] = set()
     steps: list[Step] = []
     for group in reversed(groups):
         task = group.tasks[0]
         if isinstance(task, Store):
-            steps += reversed(_loop_steps(cast(list[Store], group.tasks), wanted, target))
+            stores = cast(list[Store], group.tasks)
+            if needed := _needed(stores, wanted):
+                steps.append(loop_step(needed, target, stores))
         elif isinstance(task, Call):
             steps.append(Step(task, [expr.source for expr in task.loads], [task.result]))
             wanted.update(steps[-1].reads)
         elif task.result.slot or task.result in wanted:
-            steps.append(_product_step(task, target))
+            steps.append(_product_step(task, target) if isinstance(task, Product) else _transpose_step(task))
             wanted.update(steps[-1].reads)
     return steps[::-1]

@@ -11,6 +11,7 @@ from autodiff.compiler.expression import Buffer, Expr, Formula, Shape, Strides, 
 from autodiff.compiler.native.builder import DType
 from autodiff.compiler.native.kernel import NEAR
 from autodiff.compiler.native.machine import Target
+from autodiff.compiler.native.transpose_kernel import BLOCK
 from autodiff.program.ir import Op
 
 
@@ -33,6 +34,11 @@ class Store:
     def result(self) -> Buffer | None:
         return self.target.source if self.target else None
 
+    @property
+    def is_final(self) -> bool:
+        """Whether a later load of `target` is sure to give `value`."""
+        return self.op == "set" and self.target is not None and not self.target.source.rewritten
+
 
 @dataclass(eq=False, slots=True)
 class Product:
@@ -48,6 +54,22 @@ class Product:
 
 
 @dataclass(eq=False, slots=True)
+class Transpose:
+    """A copy from an array that is dense along its next to last axis to one that is dense along its last."""
+
+    source: Formula
+    target: Formula
+
+    @property
+    def loads(self) -> list[Expr]:
+        return [self.source.expr]
+
+    @property
+    def result(self) -> Buffer:
+        return self.target.expr.source
+
+
+@dataclass(eq=False, slots=True)
 class Call:
     """An operation left to NumPy, on stored arrays and Python numbers, whose result is dense."""
 
@@ -60,7 +82,7 @@ class Call:
         return [arg.expr for arg in self.args if type(arg) is Formula]
 
 
-Task = Store | Product | Call
+Task = Store | Product | Transpose | Call
 
 
 @functools.lru_cache(4096)
@@ -135,7 +157,16 @@ class Tasks:
     def copy(self, value: Formula) -> Formula:
         """`value` in a new buffer, in C order."""
         place = self.empty(value.shape, value.expr.dtype)
-        self.add("set", value, place)
+        order, natural = self.order(value), self.order(place)
+        if order[-1:] == natural[-1:] or min(value.shape[order[-1]], value.shape[natural[-1]]) < BLOCK:
+            self.add("set", value, place)
+            return place
+        value, across, along = self.store(value), order[-1], natural[-1]
+        if value.expr.strides[across] == 1 == place.expr.strides[along]:
+            axes = [*(axis for axis in natural if axis not in (across, along)), across, along]
+            self.done.append(Transpose(value.pick(axes), place.pick(axes)))
+        else:
+            self.add("set", value, place)
         return place
 
     def dense(self, value: Formula) -> Formula:

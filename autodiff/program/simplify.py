@@ -14,6 +14,7 @@ from autodiff.core.tensor import wrap
 from autodiff.program.ir import Op, Program, Var, expect
 from autodiff.program.prune import prune
 from autodiff.program.record import Recorder
+from autodiff.program.stacking import stack_products
 
 # Primitives whose forward function is itself made of operations, which fuse and can be shared once in view.
 _OPENED = {"relu", "sigmoid", "softplus", "softmax", "log_softmax", "logsumexp", "counters", "advance"}
@@ -120,4 +121,4 @@ def simplify(program: Program) -> Program:
     """The program less dead code and repeated work, with constants folded and composite primitives opened."""
     simplifier = _Simplifier(program.inputs)
     simplifier.program.outputs = simplifier.inline(prune(program), program.inputs)
-    return prune(simplifier.program)
+    return prune(stack_products(prune(simplifier.program)))

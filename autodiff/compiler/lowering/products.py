@@ -72,6 +72,8 @@ def _matmul(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
 def _thin(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:
     """A product of a few rows with a matrix."""
     fits_cache = b.size * b.expr.dtype.itemsize <= 2**20 or b.shape[-1] <= 64
+    if b.expr.cost > 1:
+        b = tasks.store(b)
     return (_as_kernel if _has_dense_rows(b) and fits_cache else _as_loop)(tasks, a, b, batch)
 
 

@@ -7,7 +7,9 @@ kernel serves every step of a program that differs only in its buffers, offsets 
 
 from __future__ import annotations
 
-from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, DType, Function, Pointer, Value
+from collections.abc import Sequence
+
+from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, UINT64, DType, Function, Pointer, Value
 
 MOST_CHUNKS = 64  # threads claim chunks as bits of one word
 NEAR = 4  # elements up to this far apart are read as one wide vector and shuffled, which beats a gather
@@ -33,6 +35,15 @@ class Kernel(Function):
             return 0, total
         start = self.chunk * size
         return start, (start + size).intrinsic("smin", total)
+
+
+def unravel(number: Value, shape: Sequence[int]) -> list[Value]:
+    """The position of the element of this number in an array of this shape."""
+    number, places = number.view(UINT64), []
+    for n in reversed(shape[1:]):
+        places.append(number % n)
+        number /= n
+    return [number, *reversed(places)]
 
 
 def _spacing(

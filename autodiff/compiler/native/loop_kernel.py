@@ -13,6 +13,8 @@ from autodiff.compiler.native.kernel import Kernel, read, write
 from autodiff.compiler.native.machine import Target
 
 _LONG_SUM = 32  # terms in each lane, past which a float32 sum is kept in float64 to match pairwise accuracy
+_UNROLLED = 2  # a row of up to this many vectors has no loop
+_FAILED = -1, -1  # the key of the total that says in which lanes a check has failed
 
 
 class Instruction(NamedTuple):
@@ -34,6 +36,10 @@ class Instruction(NamedTuple):
     strides: tuple[int, ...] = ()
     combine: str = ""
     chunk_stride: int = 0  # between the partial results of a reduction whose axis is split into chunks
+
+    @property
+    def is_scattered(self) -> bool:
+        return self.op in ("set", "accumulate") and len(self.args) > 1
 
 
 class LoopKernel(NamedTuple):
@@ -73,12 +79,19 @@ class _Emitter:
         if kernel.shape:
             self.bounds[kernel.split] = code.share(kernel.share, kernel.shape[kernel.split])
         self.values: dict[int, Value] = {}
-        self.totals: dict[int, Value] = {}  # running results held in registers, by line
+        # Running results held in registers, by line and, for one that runs down columns, first column.
+        self.totals: dict[tuple[int, int], Value] = {}
+        self.column = 0
+        length = kernel.shape[-1] if kernel.shape else 0
+        unrolled = length <= _UNROLLED * kernel.lanes and isinstance(self.bounds[-1][0] if length else 0, int)
+        self.columns = range(0, length if unrolled else 0, kernel.lanes)
         self.counters: list[Value] = []
         self.mask: Value | None = None  # the lanes in use, where a row does not fill its last vector
         self.pointers: dict[int, Pointer] = {}
         self.levels: list[list[int]] = [[] for _ in range(self.rank + 1)]
-        self.opened: list[list[int]] = [[] for _ in range(self.rank + 1)]  # the totals that span each level
+        self.opened: list[list[tuple[int, int]]] = [
+            [] for _ in range(self.rank + 1)
+        ]  # the totals that span each level
         for i, (line, depth) in enumerate(zip(kernel.body, depths(kernel.body))):
             stores = line.op in ("set", "accumulate", "reduce")
             self.levels[self.rank if stores or line.op == "check" else depth].append(i)
@@ -86,13 +99,17 @@ class _Emitter:
                 self.pointers[i] = code.argument(line.number, line.dtype)
             if line.chunk_stride:
                 self.pointers[i] += code.chunk * line.chunk_stride
-            if line.op == "reduce" and not line.strides[-1]:
-                self.opened[max([a + 1 for a, s in enumerate(line.strides) if s], default=0)].append(i)
+            if line.op == "reduce":
+                first = max([a + 1 for a, s in enumerate(line.strides[:-1]) if s], default=0)
+                if not line.strides[-1]:
+                    self.opened[first].append((i, -1))
+                elif first < self.rank - 1:
+                    self.opened[first] += [(i, column) for column in self.columns]
 
     def emit(self) -> Kernel:
-        self.totals[-1] = self.code.number(False, BOOL, self.kernel.lanes)  # has a check failed?
+        self.totals[_FAILED] = self.code.number(False, BOOL, self.kernel.lanes)
         self.level(0)
-        return self.code.close(self.totals[-1].any().astype(INT64))
+        return self.code.close(self.totals[_FAILED].any().astype(INT64))
 
     def level(self, depth: int) -> None:
         body, lanes = self.kernel.body, self.kernel.lanes
@@ -100,45 +117,56 @@ class _Emitter:
             self.line(i, body[i], lanes if depth == self.rank else 1)
         if depth == self.rank:
             return
-        for i in self.opened[depth]:
-            line = body[i]
-            long = line.combine == "add" and math.prod(self.kernel.shape[depth:]) > _LONG_SUM * lanes
+        for i, column in self.opened[depth]:
+            line, terms = body[i], math.prod(self.kernel.shape[depth:]) / lanes
+            long = line.combine == "add" and column < 0 and terms > _LONG_SUM
             dtype = FLOAT64 if long and line.dtype == FLOAT32 else line.dtype
-            self.totals[i] = self.code.number(identity(line.combine, dtype), dtype, lanes)
+            self.totals[i, column] = self.code.number(identity(line.combine, dtype), dtype, lanes)
         if depth < self.rank - 1:
             self.loop(depth, *self.bounds[depth], 1, ragged=False)
         else:
-            self.rows(depth)
-        for i in self.opened[depth]:
-            total = self.totals.pop(i).fold(ELEMENTWISE[body[i].combine].emit)
-            self.merge(i, body[i], total.astype(body[i].dtype))
+            self.row(depth)
+        for i, column in self.opened[depth]:
+            line, total = body[i], self.totals.pop((i, column))
+            if column < 0:
+                self.merge(i, line, total.fold(ELEMENTWISE[line.combine].emit).astype(line.dtype), 0, None)
+            else:
+                self.merge(i, line, total, column * line.strides[-1], self.mask_at(column))
 
-    def rows(self, depth: int) -> None:
+    def mask_at(self, column: int) -> Value | None:
+        lanes, left = self.kernel.lanes, self.kernel.shape[-1] - column
+        return self.code.vector([lane < left for lane in range(lanes)], BOOL) if left < lanes else None
+
+    def row(self, depth: int) -> None:
         lanes, length, (start, stop) = self.kernel.lanes, self.kernel.shape[-1], self.bounds[depth]
         whole = length - length % lanes
-        if whole in (0, length) or (self.target.has_masks and length > 2 * lanes):
+        if self.columns:
+            for self.column in self.columns:
+                self.turn(depth, self.code.number(self.column, INT64), self.mask_at(self.column))
+        elif whole == length or self.target.has_masks:
             self.loop(depth, start, stop, lanes, ragged=whole < length)
         else:
-            self.loop(
-                depth, start, whole if isinstance(stop, int) else stop.intrinsic("smin", whole), lanes, False
-            )
+            end = whole if isinstance(stop, int) else stop.intrinsic("smin", whole)
+            self.loop(depth, start, end, lanes, ragged=False)
             self.loop(depth, whole, stop, lanes, ragged=True)
 
     def loop(self, depth: int, start: Any, stop: Any, step: int, ragged: bool) -> None:
-        code = self.code
+        code, mask = self.code, None
         with code.loop(start, stop, step, list(self.totals.values())) as loop:
             self.totals = dict(zip(self.totals, loop.carried))
-            self.counters.append(loop.index)
-            if ragged and isinstance(start, int) and isinstance(stop, int) and stop - start < step:
-                self.mask = code.vector([lane < stop - start for lane in range(step)], BOOL)
-            elif ragged:
+            if ragged:
                 left = (self.kernel.shape[-1] - loop.index).intrinsic("smin", step)
-                self.mask = code.vector(range(step), INT32) < left.astype(INT32)
-            self.level(depth + 1)
-            self.mask = None
-            self.counters.pop()
+                mask = code.vector(range(step), INT32) < left.astype(INT32)
+            self.turn(depth, loop.index, mask)
             loop.carried = list(self.totals.values())
         self.totals = dict(zip(self.totals, loop.carried))
+
+    def turn(self, depth: int, counter: Value, mask: Value | None) -> None:
+        self.counters.append(counter)
+        self.mask = mask
+        self.level(depth + 1)
+        self.mask = None
+        self.counters.pop()
 
     def offset(self, strides: tuple[int, ...]) -> Any:
         terms = [counter if s == 1 else counter * s for counter, s in zip(self.counters, strides) if s]
@@ -172,22 +200,24 @@ class _Emitter:
                 if line.op == "accumulate":
                     value = ELEMENTWISE["add"].emit(read(at, stride, lanes, self.mask), value)
                 write(at, stride, value, self.mask)
-            case "reduce" if i in self.totals:
-                total = self.totals[i]
-                new = ELEMENTWISE[line.combine].emit(total, args[0].astype(total.dtype))
-                self.totals[i] = new if self.mask is None else self.mask.select(new, total)
             case "reduce":
-                self.merge(i, line, args[0].spread(lanes))
+                key = i, self.column if stride else -1
+                if key in self.totals:
+                    total = self.totals[key]
+                    new = ELEMENTWISE[line.combine].emit(total, args[0].astype(total.dtype))
+                    self.totals[key] = new if self.mask is None else self.mask.select(new, total)
+                else:
+                    self.merge(i, line, args[0].spread(lanes), 0, self.mask)
             case "check":
-                self.totals[-1] |= ~args[0] if self.mask is None else self.mask & ~args[0]
+                self.totals[_FAILED] |= ~args[0] if self.mask is None else self.mask & ~args[0]
             case "astype":
                 self.values[i] = args[0].astype(line.dtype)
             case _:
                 self.values[i] = ELEMENTWISE[line.op].emit(*args)
 
-    def merge(self, i: int, line: Instruction, value: Value) -> None:
+    def merge(self, i: int, line: Instruction, value: Value, moved: int, mask: Value | None) -> None:
         """Store a reduction's result, combined with those of earlier turns of the enclosing loops."""
-        at, stride = self.pointers[i] + self.offset(line.strides), line.strides[-1]
+        at, stride = self.pointers[i] + self.offset(line.strides) + moved, line.strides[-1]
         turns = [
             counter.differs(start)
             for counter, (start, _), moves in zip(self.counters, self.bounds, line.strides)
@@ -197,8 +227,6 @@ class _Emitter:
             later = turns[0]
             for turn in turns[1:]:
                 later |= turn
-            earlier = later.select(
-                read(at, stride, value.lanes, self.mask), identity(line.combine, line.dtype)
-            )
+            earlier = later.select(read(at, stride, value.lanes, mask), identity(line.combine, line.dtype))
             value = ELEMENTWISE[line.combine].emit(earlier, value)
-        write(at, stride, value, self.mask)
+        write(at, stride, value, mask)

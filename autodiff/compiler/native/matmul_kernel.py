@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from autodiff.compiler.native.builder import BOOL, UINT64, DType, Pointer, Value
-from autodiff.compiler.native.kernel import Kernel
+from autodiff.compiler.native.kernel import Kernel, unravel
 from autodiff.compiler.native.machine import Target
 
 _CACHED = 2**19  # bytes of b that stay in cache while the rows of a go by
@@ -54,21 +54,17 @@ class MatmulKernel(NamedTuple):
         a, b, c = (code.argument(i, self.dtype) for i in range(3))
         down, across = self.tiling.count(self.m, self.n)
         with code.loop(*code.share(self.share, math.prod(self.batch) * down * across)) as loop:
-            number = loop.index.view(UINT64)
-            matrix, tile = number / (down * across), number % (down * across)
             if self.k * self.n * self.dtype.itemsize <= _CACHED:
-                row, column = tile / across, tile % across
+                *places, row, column = unravel(loop.index, (*self.batch, down, across))
             else:
-                row, column = tile % down, tile / down
+                *places, column, row = unravel(loop.index, (*self.batch, across, down))
             row = (row * self.tiling.rows).intrinsic("umin", self.m - self.tiling.rows)
             column = (column * self.tiling.columns).intrinsic("umin", self.n - self.tiling.columns)
-            c += (matrix * self.m + row) * self.n + column
-            for axis in reversed(range(len(self.batch))):
-                matrix, place = matrix / self.batch[axis], matrix % self.batch[axis]
-                a, b = a + place * self.a_strides[axis], b + place * self.b_strides[axis]
+            c += (loop.index.view(UINT64) / (down * across) * self.m + row) * self.n + column
+            for place, a_stride, b_stride in zip(places, self.a_strides, self.b_strides):
+                a, b = a + place * a_stride, b + place * b_stride
             self._tile(code, a + row * self.a_strides[-2], b + column, c)
-        code.close(0)
-        return code
+        return code.close(0)
 
     def _tile(self, code: Kernel, a: Pointer, b: Pointer, c: Pointer) -> None:
         lanes, rows, columns = self.tiling

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -39,16 +40,13 @@ def _terms(x: Value, single: int, double: int) -> int:
     return single if x.dtype == FLOAT32 else double
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    total = x.multiply_add(coefficients[-1], coefficients[-2])
-    for coefficient in coefficients[-3::-1]:
-        total = total.multiply_add(x, coefficient)
-    return total
-
-
-def _clamp(x: Value, low: float, high: float) -> Value:
-    x = (x < low).select(low, x)  # a NaN fails both tests and stays
-    return (x > high).select(high, x)
+def _polynomial(x: Value, coefficients: Sequence[Any]) -> Value:
+    """By Estrin's scheme, whose short chains of dependent steps keep the processor busy."""
+    while len(coefficients) > 1:
+        pairs = [x.multiply_add(odd, even) for even, odd in zip(coefficients[::2], coefficients[1::2])]
+        coefficients = [*pairs, *coefficients[2 * len(pairs) :]]
+        x = x * x if len(coefficients) > 1 else x
+    return coefficients[0]
 
 
 def _reduce(x: Value, pieces: Sequence[float]) -> tuple[Value, Value]:
@@ -65,29 +63,34 @@ def _power_of_two(n: Value, dtype: DType) -> Value:
     return ((n + _BIAS[dtype]) << _MANTISSA[dtype]).view(dtype)
 
 
-def _split_exp(x: Value, low: float) -> tuple[Value, Value]:
-    """n and p for which exp(x) = 2**n * (1 + p)."""
-    n, r = _reduce(_clamp(x, low, math.log(np.finfo(x.dtype).max) + 0.1), _LN2_PIECES[x.dtype])
+def _split_exp(x: Value, high: float) -> tuple[Value, Value]:
+    """n and p for which exp(min(x, high)) = 2**n * (1 + p)."""
+    n, r = _reduce((x > high).select(high, x), _LN2_PIECES[x.dtype])  # a NaN fails the test and stays
     series = _polynomial(r, [1 / math.factorial(k) for k in range(2, _terms(x, 8, 14))])
     return n, (r * r).multiply_add(series, r)
 
 
+def _overflow(x: Value) -> float:
+    return math.log(np.finfo(x.dtype).max) + 0.1
+
+
 def exp(x: Value) -> Value:
-    n, p = _split_exp(x, math.log(np.finfo(x.dtype).smallest_subnormal) - 1)
+    # Arithmetic that underflows is slow, and a masked softmax is half -inf.
+    vanishes = x < math.log(np.finfo(x.dtype).smallest_subnormal) - 1
+    n, p = _split_exp(vanishes.select(0, x), _overflow(x))
     half = n >> 1  # in two steps, since 2**n itself may overflow or be subnormal
     scale = _power_of_two(half, x.dtype)
-    return p.multiply_add(scale, scale) * _power_of_two(n - half, x.dtype)
+    return vanishes.select(0, p.multiply_add(scale, scale) * _power_of_two(n - half, x.dtype))
 
 
 def expm1(x: Value) -> Value:
-    n, p = _split_exp(x, -50)
+    n, p = _split_exp((x < -50).select(-50, x), _overflow(x))
     scale = _power_of_two(n - 1, x.dtype)
     return n.equals(0).select(p, 2 * p.multiply_add(scale, scale - 0.5)).intrinsic("copysign", x)
 
 
 def tanh(x: Value) -> Value:
-    size = abs(x)
-    n, p = _split_exp(2 * (size > 20).select(20, size), 0)
+    n, p = _split_exp(2 * abs(x), 40)
     scale = _power_of_two(n, x.dtype)
     grown = p.multiply_add(scale, scale - 1)
     return (grown / (grown + 2)).intrinsic("copysign", x)
@@ -122,7 +125,7 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     n, r = (n + quarter_turns).astype(_BITS[x.dtype]), r.astype(x.dtype)
     square, terms = r * r, range(1, _terms(x, 6, 9))
     odd = _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
-    even = _polynomial(square, [1, *((-1) ** k / math.factorial(2 * k) for k in terms)])
+    even = square.multiply_add(_polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms]), 1)
     result = (n & 1).equals(0).select((r * square).multiply_add(odd, r), even)
     result = (n & 2).equals(0).select(result, -result)
     return x.code.replace_if((abs(x) > _LARGEST_ANGLE).any(), result, lambda: c_library(name, x))
