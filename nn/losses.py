@@ -116,11 +116,11 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean", 
     """
     name = "binary_cross_entropy"
     prediction, target = _paired(name, prediction, target)
-    _check_probabilities(name, "predictions", prediction, f" For logits use nn.{name}_with_logits.")
-    logits = ad.logit(prediction)
-    if not np.isinf(logits).any():
-        losses = _binary(name, logits, target)
+    logits = ad.state.before_sigmoid(prediction)
+    if logits is not None and logits.requires_grad == prediction.requires_grad:
+        losses = _binary(name, ad.logit(prediction), target)
     else:
+        _check_probabilities(name, "predictions", prediction, f" For logits use nn.{name}_with_logits.")
         _check_probabilities(name, "targets", target)
         losses = _floored_log(1 - prediction) * (target - 1) - _floored_log(prediction) * target
     return _reduced(name, _weighted(name, losses, weight, prediction.shape), reduction)

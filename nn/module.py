@@ -211,7 +211,7 @@ class Module:
             batches = [[x[i : i + size] for x in arrays] for i in range(0, len(arrays[0]) or 1, size)]
         with self.evaluating():
             results = [ad.tree.flatten(self(*map(Tensor, batch))) for batch in batches]
-            columns = zip(*[map(np.array, leaves) for leaves, _ in results])
+            columns = zip(*[map(as_rows, leaves) for leaves, _ in results])
             joined = [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns]
         return ad.tree.unflatten(results[0][1], joined)
 

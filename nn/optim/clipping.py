@@ -36,8 +36,7 @@ def clipped_by_value(gradients: Gradients, limit: float) -> Gradients:
 def clip_grad_norm_(params: Any, max_norm: float) -> Tensor:
     """Between `backward()` and `step()`, limit the gradients' joint norm. Returns the norm that they had."""
     limit = check_number("clip_grad_norm_", "max_norm", max_norm)
-    with np.errstate(invalid="ignore"):
-        gradients, norm = clipped_by_norm(take_gradients(variables_in(params, "clip_grad_norm_")), limit)
+    gradients, norm = clipped_by_norm(take_gradients(variables_in(params, "clip_grad_norm_")), limit)
     _put_back(gradients)
     return Tensor(norm)
 

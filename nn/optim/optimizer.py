@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import Tensor
-from autodiff.state import commit, loss_gradients, read, take_gradients
+from autodiff.state import all_finite, commit, loss_gradients, read, take_gradients
 from nn.inputs import check_number
 from nn.optim.clipping import clipped_by_norm, clipped_by_value
 from nn.optim.group import Group, Member, split_groups
@@ -85,14 +85,7 @@ class Optimizer:
                 f"step: this optimizer has no params. Write nn.{type(self).__name__}(model.parameters(), "
                 "lr=...), or call optimizer.minimize(loss) in place of backward() and step()."
             )
-        gradients = take_gradients(self.params)
-        for parameter, gradient in gradients.items():
-            if not np.isfinite(gradient).all():
-                raise FloatingPointError(
-                    f"step: the gradient of {_described(parameter)} is not finite, so nothing was changed. "
-                    "The warning from backward() names the operation that began it."
-                )
-        if gradients:
+        if gradients := take_gradients(self.params):
             self.apply_gradients(gradients)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -137,12 +130,12 @@ class Optimizer:
         if is_complex:
             value, gradient = (np.stack([z.real, z.imag], -1) for z in (value, gradient))
         results = self.update(group, lr, value, -gradient if group.maximize else gradient, *map(read, state))
-        for result in results:
-            if not np.isfinite(result).all():
-                raise FloatingPointError(
-                    f"{type(self).__name__}: updating {_described(parameter)} would give a value that is not "
-                    "finite, so nothing was changed. Lower lr, scale the data, or set clip_norm."
-                )
+        if not all_finite(results):
+            title = "a variable" if parameter.name is None else repr(parameter.name)
+            raise FloatingPointError(
+                f"{type(self).__name__}: updating {title} of shape {parameter.shape} would give a value that "
+                "is not finite, so nothing was changed. Lower lr, scale the data, or set clip_norm."
+            )
         return (results[0][..., 0] + results[0][..., 1] * 1j, *results[1:]) if is_complex else results
 
     def _newcomers(self, gradients: Mapping[Tensor, Any]) -> tuple[Member, ...]:
@@ -208,7 +201,3 @@ class Optimizer:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'; '.join(map(repr, self.param_groups))})"
-
-
-def _described(parameter: Tensor) -> str:
-    return f"{'a variable' if parameter.name is None else repr(parameter.name)} of shape {parameter.shape}"
