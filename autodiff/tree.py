@@ -8,10 +8,13 @@ from typing import Any
 
 # None for a leaf; otherwise the container's type, its keys if it is a dict, and its children's structures.
 Structure = tuple[type, tuple[Any, ...] | None, tuple["Structure", ...]] | None
+_CONTAINERS = (list, tuple, dict, type(None))
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     """The leaves of `tree`, and its structure, which is hashable. None is a container with nothing in it."""
+    if not isinstance(tree, _CONTAINERS):
+        return [tree], None
     leaves: list[Any] = []
     return leaves, _visit(tree, leaves)
 

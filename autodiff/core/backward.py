@@ -11,10 +11,19 @@ import numpy as np
 from autodiff.core.blame import GradientWarning as GradientWarning
 from autodiff.core.blame import blame, report
 from autodiff.core.careful import CarefulSweep
-from autodiff.core.cotangent import Piece, add_pieces, all_finite, as_tensors, fit, spent_error
+from autodiff.core.cotangent import (
+    Piece,
+    RuleScope,
+    add,
+    add_pieces,
+    all_finite,
+    as_tensors,
+    fit,
+    spent_error,
+)
 from autodiff.core.graph import SMALL, Leaf, Node, ancestry, release
 from autodiff.core.mode import current_mode, using
-from autodiff.core.origin import Scope
+from autodiff.core.origin import SCOPE, Scope
 from autodiff.core.tensor import Tensor, load, store
 
 
@@ -30,45 +39,53 @@ def sweep(
     cotangents.update(seeds)  # type: ignore[arg-type]
     pieces: dict[Node | None, list[Piece]] = {}
     found = {}
-    double = np.float64
-    for node in reversed(nodes):
-        g = cotangents.pop(node, None)
-        if pieces and node in pieces:
-            g = add_pieces(pieces.pop(node), g)
-        if g is None:
-            continue
-        if node in targets:
-            found[node] = g
-            if not any(parent in cotangents for parent in node.parents):
+    double, whole = np.float64, Scope("backward") if lifted else None
+    try:
+        for node in reversed(nodes):
+            g = cotangents.pop(node)
+            if pieces and node in pieces:
+                g = add_pieces(pieces.pop(node), g)
+            if g is None:
                 continue
-        if not node.parents:
-            continue
-        if node.spent:
-            raise spent_error(node)
-        if keep > 0 and g.size <= keep:
-            node.grad = g._data if lifted and isinstance(g, Tensor) else g
-        out, args = as_tensors(node) if lifted else (node.out, node.args)
-        primitive, params = node.primitive, node.params
-        if lifted:
-            scope = Scope(primitive.name, "backward", node).__enter__()
-        try:
-            joint = primitive.joint and primitive.joint(g, out, *args, **params)
-            for i, parent in enumerate(node.parents):
+            parents = node.parents
+            if node in targets:
+                found[node] = g
+                if parents and cotangents.keys().isdisjoint(parents):
+                    continue
+            if not parents:
+                continue
+            if node.spent:
+                raise spent_error(node)
+            primitive, params, out, args = node.primitive, node.params, node.out, node.args
+            if keep > 0 and (type(g) is double or g.size <= keep):
+                node.grad = g._data if lifted and isinstance(g, Tensor) else g
+            if whole:
+                SCOPE.set(RuleScope(node, whole))
+                out, args = as_tensors(node)
+            rules: Any = primitive.rules
+            joint: Any = None if rules else primitive.joint(g, out, *args, **params)  # type: ignore[misc]
+            i = -1
+            for parent in parents:
+                i += 1
                 if parent not in cotangents:
                     continue
-                c = joint[i] if joint else primitive.rules[i](g, out, *args, **params)  # type: ignore[misc]
-                if type(c) is not double or type(args[i]) is not double:
-                    if c is None:
-                        continue
-                    if type(c) is Piece:
-                        pieces.setdefault(parent, []).append(c)
-                        continue
-                    c = fit(c, args[i])
+                if not rules:
+                    c = joint[i]
+                elif params or len(args) != 2:
+                    c = rules[i](g, out, *args, **params)
+                else:
+                    c = rules[i](g, out, args[0], args[1])  # unpacking would double the cost of the call
                 earlier = cotangents[parent]
-                cotangents[parent] = c if earlier is None else earlier + c
-        finally:
-            if lifted:
-                scope.__exit__()
+                if type(c) is double and type(args[i]) is double:
+                    cotangents[parent] = c if earlier is None else earlier + c
+                elif type(c) is Piece:
+                    pieces.setdefault(parent, []).append(c)
+                elif c is not None:
+                    c = fit(c, args[i])
+                    cotangents[parent] = c if earlier is None else add(earlier, c, bool(rules) and c is not g)
+    finally:
+        if whole:
+            SCOPE.set(whole.parent)
     return found
 
 
@@ -100,6 +117,7 @@ def gradients(
     return found
 
 
+@np.errstate(all="ignore")
 def _explained(
     nodes: Sequence[Node],
     seeds: dict[Node, Any],
@@ -111,7 +129,7 @@ def _explained(
     """The gradients, and why they are not finite if they are not."""
     tracer, fault = current_mode().tracer, None
     lifted = differentiable or tracer is not None
-    with using(grad=differentiable), np.errstate(all="ignore"):
+    with using(grad=differentiable):
         seeds = _conjugates(seeds)
         # A discarded value can leave a gradient finite and still poison its derivative, so a sweep that
         # will be differentiated is careful from the start.
@@ -127,7 +145,8 @@ def _explained(
 
 
 def _conjugates(values: dict[Node, Any]) -> dict[Node, Any]:
-    return {node: np.conjugate(g) if g.dtype.kind == "c" else g for node, g in values.items()}
+    double = np.float64
+    return {n: g if type(g) is double or g.dtype.kind != "c" else np.conjugate(g) for n, g in values.items()}
 
 
 def seed_of(loss: Tensor, caller: str, gradient: Any = None) -> dict[Node, Any]:
@@ -160,15 +179,15 @@ def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False) -> 
     found, fault = _explained(nodes, seeds, leaves, False, True, math.inf if retain_graph else SMALL)
     if fault is not None:
         report(fault, False)
-    writes: list[tuple[object, str, Any]] = []
+    recording = current_mode().tracer is not None
+    leaf: Any
     for leaf, g in found.items():
-        earlier = load(leaf, "pending")
-        if fault is not None or earlier is None:
-            leaf.fault = fault  # type: ignore[attr-defined]
+        earlier = load(leaf, "pending") if recording else leaf.pending
         if earlier is not None:
-            g = earlier + g
-        writes += (leaf, "grad", g), (leaf, "pending", g)
-    store(writes)
+            found[leaf] = earlier + g
+        if earlier is None or fault is not None:
+            leaf.fault = fault
+    store([(leaf, field, g) for field in ("grad", "pending") for leaf, g in found.items()])
     if not retain_graph:
         release(nodes)
 

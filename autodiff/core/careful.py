@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.cotangent import Piece, add_pieces, as_tensors, fit, spent_error
+from autodiff.core.cotangent import Piece, RuleScope, add_pieces, as_tensors, fit, spent_error
 from autodiff.core.graph import Node, is_live
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import Scope
@@ -22,6 +22,7 @@ from autodiff.core.tensor import Tensor
 
 Mask = Any  # booleans, as an array or a Tensor; None when every element is reached, which costs nothing
 Reached = tuple[Any, Mask]  # a cotangent and its mask
+_DISCARD_NOTHING = frozenset({"sum", "reshape", "transpose", "broadcast_to", "concatenate"})
 
 
 class Unfolded(NamedTuple):
@@ -54,7 +55,7 @@ def _settled(mask: Mask) -> Mask:
 
 def _fitted(mask: Mask, like: Any) -> Mask:
     """An element that was broadcast is reached if any of its copies is."""
-    return mask if mask is None else _settled(fit(mask, np.broadcast_to(True, like.shape)))
+    return mask if mask is None else _settled(fit(mask, np.empty(like.shape, bool)))
 
 
 def _only(mask: Mask, value: Any) -> Any:
@@ -92,14 +93,19 @@ def _slices(node: Node, mask: Mask, arg: Any, position: int) -> Mask:
     return mask.any(axis, keepdims=True) if mask.ndim == arg.ndim else np.expand_dims(mask, axis)
 
 
-def _step(node: Node, g: Any, mask: Mask, which: Sequence[int], lifted: bool) -> Iterator[Reached]:
-    """The cotangent and the mask that `node` sends to each of the arguments in `which`."""
+def _step(
+    node: Node, g: Any, mask: Mask, which: Sequence[int], lifted: bool, last: bool
+) -> Iterator[Reached]:
+    """The cotangent and the mask that `node` sends to each of the arguments in `which`.
+
+    `last` says that the sweep ends at those arguments, so that their masks will not be read.
+    """
     out, args = as_tensors(node) if lifted else (node.out, node.args)
     kind, clean = node.primitive.kind, True
     if kind is Kind.SELECT or kind is Kind.ROUTING:
         clean = kind is Kind.SELECT or node.primitive.saves  # or else it never multiplies
-        needed = clean or any(node.parents[i].parents for i in which)  # type: ignore[union-attr]
-        masks = _routed(node, mask, which) if needed else [None] * len(which)
+        whole = mask is None and node.primitive.name in _DISCARD_NOTHING
+        masks = _routed(node, mask, which) if clean or not (last or whole) else [None] * len(which)
     elif mask is None or kind is Kind.ELEMENTWISE:
         masks = [mask] * len(which)
     elif kind is Kind.MULTILINEAR:
@@ -167,17 +173,23 @@ class CarefulSweep:
         self, nodes: Sequence[Node], seeds: dict[Node, Any], targets: Collection[Node]
     ) -> dict[Node, Any]:
         """What reaches `targets`. A zero in a seed discards its element, unless the seed is itself varied."""
+        members = set(nodes)
+        ends: set[Node | None] = {node for node in targets if members.isdisjoint(node.parents)}
         start: Waiting = defaultdict(_Arrivals)
         for node, seed in seeds.items():
             varied = isinstance(seed, Tensor) and is_live(seed._node)
             values = seed._data if isinstance(seed, Tensor) and current_mode().tracer is None else seed
             start[node].add(seed, None if varied else _settled(values != 0))
-        return {node: g for node, (g, _) in self._run(nodes, start, targets).items()}
+        return {node: g for node, (g, _) in self._run(nodes, start, targets, ends).items()}
 
     def _run(
-        self, nodes: Sequence[Node], waiting: Waiting, targets: Collection[Node | None]
+        self,
+        nodes: Sequence[Node],
+        waiting: Waiting,
+        targets: Collection[Node | None],
+        ends: set[Node | None],
     ) -> dict[Node, Reached]:
-        members, found = set(nodes), {}
+        members, found, whole = set(nodes), {}, Scope("backward")
         for node in reversed(nodes):
             if node not in waiting:
                 continue
@@ -192,11 +204,12 @@ class CarefulSweep:
                 raise spent_error(node)
             if g.size <= self.keep:
                 node.grad = g._data if isinstance(g, Tensor) else g
-            with Scope(node.primitive.name, "backward", node):
+            with RuleScope(node, whole):
                 if folded:
                     steps = self._through(node, g, mask, which)
                 else:
-                    steps = [(node, *step) for step in _step(node, g, mask, which, self.lifted)]
+                    last = ends.issuperset([node.parents[i] for i in which])
+                    steps = [(node, *step) for step in _step(node, g, mask, which, self.lifted, last)]
             for i, (sender, c, m) in zip(which, steps):
                 if c is not None:
                     self.sent(sender, c, node.parents[i])
@@ -210,7 +223,7 @@ class CarefulSweep:
         for i, part in g.items():
             self.sent(node, part, inside.outputs[i])
             seeds[inside.outputs[i]].add(part, _settled(mask[i] != 0))
-        found = self._run(inside.nodes, seeds, set(inside.inputs))
+        found = self._run(inside.nodes, seeds, set(inside.inputs), set())
         return [(inside.inputs[i], *found.get(inside.inputs[i], (None, None))) for i in which]  # type: ignore[arg-type]
 
     def unfold(self, node: Node) -> Unfolded:

@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode
-from autodiff.core.origin import operation_name, user_line
+from autodiff.core.origin import Scope, operation_name, user_line
 from autodiff.core.tensor import Tensor, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
@@ -32,11 +32,19 @@ class Piece:
         self.like = like
 
 
+def add(total: Any, term: Any, fresh: bool) -> Any:
+    """`total + term`. `fresh` says that if `term` has memory of its own, nothing else holds it."""
+    if fresh and type(term) is np.ndarray is type(total) and term.base is None and term.ndim:
+        term += total  # for a large array, new memory costs more than the addition
+        return term
+    return total + term
+
+
 def add_pieces(pieces: list[Piece], cotangent: Any = None) -> Any:
     """The dense sum of `pieces`, and of `cotangent` if there is one."""
     for total in dict.fromkeys(piece.total for piece in pieces):
         dense = total([piece for piece in pieces if piece.total is total], pieces[0].like)
-        cotangent = dense if cotangent is None else cotangent + dense
+        cotangent = dense if cotangent is None else add(cotangent, dense, True)
     return cotangent
 
 
@@ -70,6 +78,16 @@ def as_tensors(node: Node) -> tuple[Any, tuple[Any, ...]]:
     return lift(node.out, node), tuple(map(lift, node.args, node.parents))
 
 
+class RuleScope(Scope):
+    """The scope of one node's rules. It has the user's line from `whole`, the scope of the whole sweep."""
+
+    __slots__ = ()
+
+    def __init__(self, node: Node, whole: Scope) -> None:
+        self.name, self.kind, self.subject, self.closed = node.primitive.name, "backward", node, True
+        self.parent, self.code, self.offset = whole.parent, whole.code, whole.offset
+
+
 def spent_error(node: Node) -> RuntimeError:
     """The error for a second pass through a node."""
     return RuntimeError(
@@ -80,8 +98,8 @@ def spent_error(node: Node) -> RuntimeError:
 
 def is_finite(array: Any) -> bool:
     """Whether every element is finite."""
-    if array.ndim == 0 and array.dtype.kind == "f":
-        return math.isfinite(array)
+    if array.ndim == 0 and array.dtype.kind == "f" and math.isfinite(array):
+        return True
     if array.flags.c_contiguous and math.isfinite(abs(np.vdot(array, array))):  # one pass, with no temporary
         return True
     return bool(np.isfinite(array).all())
@@ -91,7 +109,10 @@ def all_finite(values: Iterable[Any]) -> bool:
     """Whether these arrays or Tensors are finite throughout. A recording comes to rely on a yes."""
     tracer, tensors = current_mode().tracer, []
     for value in values:
-        if not isinstance(value, Tensor):
+        if type(value) is np.float64:
+            if not math.isfinite(value):
+                return False
+        elif not isinstance(value, Tensor):
             if not is_finite(value):
                 return False
         elif tracer is not None:

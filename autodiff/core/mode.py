@@ -47,37 +47,39 @@ class Tracer(Protocol):
         """This call is warning or raising about its values, which a replay would not do."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)  # never changed, but freezing it would triple the cost of making one
 class Mode:
     grad: bool = True  # operations on tracking Tensors add to the graph
     tracer: Tracer | None = None
     wide: bool = False  # casts to a narrower float give float64, as a gradient check needs
 
 
-MODE = ContextVar("autodiff.mode", default=Mode())  # noqa: B039 (Mode is frozen)
+MODE = ContextVar("autodiff.mode", default=Mode())  # noqa: B039 (a Mode never changes)
 current_mode = MODE.get
 
 
-@functools.cache
-def _untraced(grad: bool, wide: bool) -> Mode:
-    return Mode(grad, None, wide)
+_UNTRACED = {(grad, wide): Mode(grad, None, wide) for grad in (False, True) for wide in (False, True)}
+_SAME: Any = object()
 
 
 class using:
     """Change some fields of the mode for the length of a `with` block."""
 
-    __slots__ = ("_changes", "_outer")
+    __slots__ = ("_grad", "_outer", "_tracer", "_wide")
 
-    def __init__(self, **changes: Any) -> None:
-        self._changes = changes
+    def __init__(self, *, grad: bool = _SAME, tracer: Tracer | None = _SAME, wide: bool = _SAME) -> None:
+        self._grad = grad
+        self._tracer = tracer
+        self._wide = wide
         self._outer: list[Mode] = []
 
     def __enter__(self) -> None:
-        outer, change = current_mode(), self._changes.get
-        grad, tracer = change("grad", outer.grad), change("tracer", outer.tracer)
-        wide = change("wide", outer.wide)
+        outer = current_mode()
+        grad = outer.grad if self._grad is _SAME else self._grad
+        tracer = outer.tracer if self._tracer is _SAME else self._tracer
+        wide = outer.wide if self._wide is _SAME else self._wide
         self._outer.append(outer)
-        MODE.set(_untraced(grad, wide) if tracer is None else Mode(grad, tracer, wide))
+        MODE.set(_UNTRACED[grad, wide] if tracer is None else Mode(grad, tracer, wide))
 
     def __exit__(self, *exception: object) -> None:
         MODE.set(self._outer.pop())

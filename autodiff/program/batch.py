@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +22,14 @@ from autodiff.ops.shape import broadcast, broadcast_to, reshape, reshaped, stack
 _ALL = (slice(None),)
 
 
-class Operand(NamedTuple):
+@dataclass(slots=True)
+class Operand:
+    """An argument of the operation."""
+
     value: Any  # a Tensor, an array or a Python number
     batched: bool
     size: int  # of the batch
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one sample."""
-        return getattr(self.value, "shape", ())[self.batched :]
+    shape: tuple[int, ...]  # of one sample
 
     def aligned(self, ndim: int) -> Any:
         """The value, ready to broadcast against a batch of samples with `ndim` axes."""

@@ -16,7 +16,7 @@ from autodiff import random
 from autodiff.core.cotangent import is_finite
 from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode, using
-from autodiff.core.origin import Scope, calling_line
+from autodiff.core.origin import SCOPE, Scope, calling_line, current_scope
 from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, apply, make_node
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.program.batch import Operand, batch
@@ -84,6 +84,12 @@ class Batcher:
         whole = entry[0]
         return whole if tensor._node is not None or whole._node is None else wrap(whole._data)
 
+    def _operand(self, value: Any) -> Operand:
+        if type(value) in NUMBERS:
+            return Operand(value, False, self.size, ())
+        whole = self.batch_of(value)
+        return Operand(whole, whole is not value, self.size, value._data.shape)
+
     def _sample_of(self, whole: Tensor) -> Tensor:
         data = whole._data
         sample = object.__new__(Sample)
@@ -124,19 +130,20 @@ class Batcher:
         return self._sample_of(result) if primitive is random.counters else result
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
-        batched = list(map(self.is_batched, args))
-        if True not in batched:
+        if not any(map(self.is_batched, args)):
             return self._shared(primitive, args, params)
         args = [arg if isinstance(arg, Tensor) or type(arg) in NUMBERS else self.own(arg) for arg in args]
-        operands = [
-            Operand(self.batch_of(a) if each else a, each, self.size) for a, each in zip(args, batched)
-        ]
+        scope = current_scope()
         try:
-            with using(tracer=self.outer), Scope(primitive.name, "function"):
-                result = self._sample_of(batch(primitive, operands, params))
+            if scope is None or not scope.closed:  # so that the batch's nodes have the user's name and line
+                SCOPE.set(Scope(primitive.name, "function"))
+            with using(tracer=self.outer):
+                result = self._sample_of(batch(primitive, list(map(self._operand, args)), params))
         except (ValueError, IndexError):
             apply(primitive, args, params, traced=False)  # the error for one sample has the user's shapes
             raise
+        finally:
+            SCOPE.set(scope)
         if current_mode().grad:
             given: list[Node | None] = [getattr(arg, "_node", None) for arg in args]
             if any(given) and (parents := primitive.tracked(given, result._data)):

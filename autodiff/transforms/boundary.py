@@ -36,9 +36,9 @@ def as_tensor(value: Any, caller: str, role: str) -> Tensor:
         ) from None
 
 
-def holds_tensor(tree: Any) -> bool:
+def holds_tensor(*trees: Any) -> bool:
     """Whether a Tensor is among the leaves."""
-    return any(isinstance(leaf, Tensor) for leaf in flatten(tree)[0])
+    return any([isinstance(leaf, Tensor) for tree in trees for leaf in flatten(tree)[0]])
 
 
 def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool = False) -> list[Any]:

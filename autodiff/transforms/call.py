@@ -15,10 +15,13 @@ from autodiff.transforms.tape import Tape
 from autodiff.tree import flatten, unflatten
 
 Argnums = int | Sequence[int]
+_SEVERAL = (tuple, list, range)
 
 
 def _positions(argnums: Argnums, count: int, caller: str) -> list[int]:
-    numbers = list(argnums) if isinstance(argnums, tuple | list | range) else [argnums]
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
+    numbers = argnums if isinstance(argnums, _SEVERAL) else [argnums]
     positions = []
     for number in map(operator.index, numbers):  # type: ignore[arg-type]
         if not -count <= number < count:
@@ -47,7 +50,7 @@ class Call:
         has_aux: bool = False,
     ) -> None:
         positions = _positions(argnums, len(args), caller)
-        several = isinstance(argnums, tuple | list | range)
+        several = isinstance(argnums, _SEVERAL)
         leaves, self.in_structure = flatten(
             tuple([args[i] for i in positions]) if several else args[positions[0]]
         )
@@ -68,7 +71,7 @@ class Call:
         self.tape = Tape(flat, leaves, caller)
         live = self.tape.live
         self.tracked = live and current_mode().grad
-        self.tensors = live or holds_tensor((args, kwargs))
+        self.tensors = live or holds_tensor(*args, *kwargs.values())
 
     def value(self) -> Any:
         """What the function returned."""

@@ -24,7 +24,7 @@ def _argument(value: Any, caller: str) -> Tensor:
     if tensor is value:
         tensor = identity(tensor)
     if tensor._node is None:
-        tensor._node = make_node(identity, (), NO_PARAMS, (), tensor._data)
+        tensor._node = make_node(identity, (), NO_PARAMS, (), tensor._data, 1)
     return tensor
 
 
