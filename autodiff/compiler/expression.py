@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from autodiff.compiler.native.builder import BOOL, INT64, DType
 from autodiff.compiler.native.elementwise import ELEMENTWISE
 
-Shape = Strides = tuple[int, ...]
+Shape = tuple[int, ...]
+Strides = tuple[int, ...]  # in elements
 Remap = Callable[[int, Strides], tuple[int, Strides]]
 
 

@@ -104,9 +104,9 @@ class _Fuser:
         return best
 
     def has_all(self, group: Group, store: Store, loads: list[Expr]) -> bool:
-        if store.result is not None and store.result.rewritten:
-            if any(task.result is store.result for task in group.tasks):
-                return False
+        result = store.result
+        if result is not None and result.rewritten and any(task.result is result for task in group.tasks):
+            return False
         return all(load in group.known or group not in self.writers.get(load.source, ()) for load in loads)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import struct
 import weakref
 from collections import deque
@@ -75,7 +76,7 @@ class _Memory:
         return lambda: fixed
 
     def launch(self, step: Step, kernel: Loaded) -> Launch:
-        words = []
+        words: list[int] = []
         for buffer, offset in step.places:
             words += buffer.slot, self.address(buffer) + offset * buffer.dtype.itemsize
         count = len(step.scalars)
@@ -85,7 +86,8 @@ class _Memory:
     def callback(self, call: Call) -> Callable[[], bool]:
         primitive, params, out = call.op.primitive, call.op.params, call.op.out
         args = [
-            self.viewer(arg, False) if type(arg) is Formula else (lambda arg=arg: arg) for arg in call.args
+            self.viewer(arg, False) if type(arg) is Formula else itertools.repeat(arg).__next__
+            for arg in call.args
         ]
         result = self.viewer(stored(call.result, out.shape), True)
         foreign = PRIMITIVES.get(primitive.name) is not primitive  # it might keep what it is given
@@ -149,7 +151,9 @@ class _Copy:
         arrays = conform(args, self.inputs)
         if arrays is None:
             return None
-        dense = [np.require(array, None, "CAE").view(kind.dtype) for array, kind in zip(arrays, self.inputs)]
+        dense = [
+            np.require(array, None, ("C", "A")).view(kind.dtype) for array, kind in zip(arrays, self.inputs)
+        ]
         return self.function()(*dense)  # type: ignore[misc]
 
     def overflow(self, *args: Any) -> Any:

@@ -41,7 +41,7 @@ class _Heap:
 
 
 def plan_memory(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:
-    """Each intermediate buffer's byte offset, and the total size. Room is reused after a buffer's last step."""
+    """Each intermediate buffer's byte offset, and the total size. Room is reused once a buffer is dead."""
     last = {buffer: step for step in steps for buffer in (*step.reads, *step.writes)}
     heap, offsets = _Heap(), {}
     for step in steps:

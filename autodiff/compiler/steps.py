@@ -101,7 +101,7 @@ def loop_step(stores: Sequence[Store], target: Target, beside: Sequence[Store] =
 def _product_step(task: Product, target: Target) -> Step:
     a, b, (*batch, m, k), n = task.a.expr, task.b.expr, task.a.shape, task.b.shape[-1]
     tiling = Tiling.of(m, n, a.dtype, target)
-    tiles = math.prod((*batch, *tiling.count(m, n)))
+    tiles = math.prod((*batch, *tiling.grid(m, n)))
     kernel = MatmulKernel(a.dtype, tuple(batch), m, n, k, a.strides, b.strides, tiling, tiles)
     places = [Place(a.source, a.offset), Place(b.source, b.offset), Place(task.result, 0)]
     work = tiles * (k + 4) * tiling.rows * math.ceil(tiling.columns / tiling.lanes)

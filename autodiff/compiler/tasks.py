@@ -87,7 +87,7 @@ Task = Store | Product | Transpose | Call
 
 @functools.lru_cache(4096)
 def _loop_order(shape: Shape, accesses: tuple[Strides, ...], reduced: Shape, cost: int, lanes: int) -> Shape:
-    """The axes to loop over, outermost first: as the largest array lies, and last the best one for vectors."""
+    """The axes to loop over, outermost first: as the largest array lies, then the best one for vectors."""
     axes = [axis for axis, n in enumerate(shape) if n != 1]
     if len(axes) < 2:
         return tuple(axes)
@@ -104,7 +104,10 @@ def _loop_order(shape: Shape, accesses: tuple[Strides, ...], reduced: Shape, cos
         return row / shape[inner] * (1 if inner == axes[-1] else 1.5)  # the usual order fuses more often
 
     inner = min(reversed(axes), key=price)
-    return (*(axis for axis in axes if axis != inner), inner)
+    axes.remove(inner)
+    if inner not in reduced and shape[inner] <= 2 * lanes:
+        axes.sort(key=reduced.__contains__)  # so that the totals of a short row stay in registers
+    return (*axes, inner)
 
 
 @dataclass

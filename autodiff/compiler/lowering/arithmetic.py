@@ -56,9 +56,8 @@ def ufunc(tasks: Tasks, op: Op, *args: Any) -> Formula | None:
     function, name, shape = op.primitive.forward, op.primitive.name, op.out.shape
     if name not in ELEMENTWISE or function is not getattr(np, name):
         return None
-    dtype = _loop_dtype(
-        function, tuple([arg.expr.dtype if type(arg) is Formula else type(arg) for arg in args])
-    )
+    given: Any = tuple([arg.expr.dtype if type(arg) is Formula else type(arg) for arg in args])
+    dtype = _loop_dtype(function, given)
     if dtype is None or not all([_fits(arg, dtype) for arg in args]):
         return None
     operands = [operand(tasks, arg, shape, dtype) for arg in args]

@@ -93,7 +93,7 @@ def _has_layout(code: Function, array: Value, record: Pointer, flags: int) -> Va
 
 
 def _is_spare(code: Function, array: Value, record: Pointer) -> Value:
-    """Whether an earlier result can be written over: nothing else holds it or its memory, and it is intact."""
+    """Whether an earlier result is intact, and nothing else holds it or its memory."""
 
     def unshared(address: Value) -> Value:
         return _field(code, address, _COUNT, INT32).equals(1)

@@ -22,7 +22,7 @@ class Instruction(NamedTuple):
 
     - "const": `number` itself. "scalar": the kernel's scalar of that `number`.
     - "index": `number` plus the loop counters times `strides`.
-    - "load": from pointer `number` at `strides`; with args, moved by the first and only where the second holds.
+    - "load": from pointer `number` at `strides`; any args are a further offset and a condition.
     - "set": stores its first argument likewise, moved by the second. "accumulate" adds it to what is there.
     - "reduce": combines it by the ufunc `combine` over the axes whose stride is 0.
     - "check": fails the kernel unless its argument is true throughout.
@@ -141,7 +141,8 @@ class _Emitter:
         lanes, length, (start, stop) = self.kernel.lanes, self.kernel.shape[-1], self.bounds[depth]
         whole = length - length % lanes
         if self.columns:
-            for self.column in self.columns:
+            for column in self.columns:
+                self.column = column
                 self.turn(depth, self.code.number(self.column, INT64), self.mask_at(self.column))
         elif whole == length or self.target.has_masks:
             self.loop(depth, start, stop, lanes, ragged=whole < length)

@@ -54,7 +54,7 @@ _machine = functools.cache(_new_machine)
 def assemble(functions: Sequence[Function], target: Target) -> bytes:
     """An object file that defines f0, f1 and so on.
 
-    The code arrives vectorised and with its invariants hoisted, so no optimiser runs, only the code generator.
+    The code arrives vectorised and with its invariants hoisted, so only LLVM's code generator runs.
     """
     declarations = sorted(set().union(*(function.declarations for function in functions)))
     bodies = [function.text(f"f{i}") for i, function in enumerate(functions)]

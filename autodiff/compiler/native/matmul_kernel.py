@@ -28,7 +28,7 @@ class Tiling(NamedTuple):
         rows = _even_share(m, min(3 * target.registers // 4 // vectors, 8))
         return cls(lanes, rows, min(vectors * lanes, n))
 
-    def count(self, m: int, n: int) -> tuple[int, int]:
+    def grid(self, m: int, n: int) -> tuple[int, int]:
         return math.ceil(m / self.rows), math.ceil(n / self.columns)
 
 
@@ -52,7 +52,7 @@ class MatmulKernel(NamedTuple):
     def emit(self, target: Target) -> Kernel:
         code = Kernel(3)
         a, b, c = (code.argument(i, self.dtype) for i in range(3))
-        down, across = self.tiling.count(self.m, self.n)
+        down, across = self.tiling.grid(self.m, self.n)
         with code.loop(*code.share(self.share, math.prod(self.batch) * down * across)) as loop:
             if self.k * self.n * self.dtype.itemsize <= _CACHED:
                 *places, row, column = unravel(loop.index, (*self.batch, down, across))
