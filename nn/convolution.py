@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 import autodiff as ad
 from autodiff import Tensor
-from nn.init import Initialiser, uniform
+from nn.init import Initialiser, drawn, uniform
 from nn.inputs import as_tensor, check_count
 from nn.module import Module, parameter
 from nn.windows import Sizes, channels_first, channels_last, padded, per_axis, reach, shifted
@@ -42,7 +42,8 @@ class _Filters(Module):
     ) -> None:
         shape = (rows, columns // self.groups, *self.kernel_size)
         bound = 1 / math.sqrt(math.prod(shape[1:]))
-        self.weight = parameter(uniform(shape, bound) if init is None else init(shape), "weight", dtype)
+        weight = uniform(shape, bound) if init is None else drawn(init, shape, type(self).__name__)
+        self.weight = parameter(weight, "weight", dtype)
         self.bias = parameter(uniform((self.out_channels,), bound), "bias", dtype) if bias else None
 
     def _filters(self) -> Tensor:

@@ -10,11 +10,21 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import autodiff as ad
 from autodiff import Tensor
 
 Shape = tuple[int, ...]
 Initialiser = Callable[[Shape], Any]
+
+
+def drawn(init: Initialiser, shape: Shape, caller: str) -> Any:
+    """`init(shape)`, which must have that shape."""
+    weight = init(shape)
+    if np.shape(weight) != shape:
+        raise ValueError(f"{caller}: init gave shape {np.shape(weight)} for a weight of shape {shape}.")
+    return weight
 
 
 def _fans(shape: Shape) -> tuple[int, int]:

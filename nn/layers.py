@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 import autodiff as ad
 from autodiff import Tensor
 from nn.activations import BY_NAME
-from nn.init import Initialiser, glorot_uniform
+from nn.init import Initialiser, drawn, glorot_uniform
 from nn.inputs import as_float, as_tensor, check_count, check_number, shape_error
 from nn.module import Module, parameter
 
@@ -40,7 +40,7 @@ class Dense(Module):
         self.n_in = check_count("Dense", "n_in", n_in)
         self.n_out = check_count("Dense", "n_out", n_out)
         self.activation = _activation(activation)
-        self.weight = parameter(init((self.n_in, self.n_out)), "weight", dtype)
+        self.weight = parameter(drawn(init, (self.n_in, self.n_out), "Dense"), "weight", dtype)
         self.bias = parameter(np.zeros(n_out), "bias", dtype) if bias else None
 
     def forward(self, x: Any) -> Any:

@@ -35,6 +35,8 @@ class Module:
 
     def __init__(self, name: str | None = None) -> None:
         if name is not None:
+            if not isinstance(name, str):
+                raise TypeError(f"{type(self).__name__}: name must be text, not {name!r}.")
             self.name = name
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -48,8 +50,8 @@ class Module:
     def __setattr__(self, attribute: str, value: Any) -> None:
         object.__setattr__(self, attribute, value)
         own = vars(self)
-        if attribute == "name":
-            own["_title"] = None if value is None else str(value)
+        if attribute == "name" and isinstance(value, str):
+            own["_title"] = value
         for key, member in _inside(value, attribute):
             if isinstance(member, Module):
                 if member._title is None:

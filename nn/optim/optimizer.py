@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff import Tensor
 from autodiff.state import all_finite, commit, loss_gradients, read, take_gradients
-from nn.inputs import check_number
+from nn.inputs import as_tensor, check_number
 from nn.optim.clipping import clipped_by_norm, clipped_by_value
 from nn.optim.group import Group, Member, split_groups
 from nn.optim.saving import describe, prepare
@@ -36,12 +36,13 @@ class Optimizer:
         clip_norm: float | None = None,
         clip_value: float | None = None,
         maximize: bool = False,
+        **unknown: Any,
     ) -> None:
         name = type(self).__name__
-        self._defaults = {"weight_decay": 0.0, **options, "maximize": maximize}
+        self._defaults = {**options, "maximize": maximize}
         self.param_groups: tuple[Group, ...] = ()
         for variables, own in [([], {})] if params is None else split_groups(params, name):
-            self._add(variables, own)
+            self._add(variables, unknown | own)
         self.params = None if params is None else self._listed()
         self.schedule = schedule
         self.position = Tensor(0.0, name="schedule position")
@@ -75,7 +76,7 @@ class Optimizer:
         gradients = loss_gradients(value, self.params, free=given)
         if not gradients:
             raise ValueError("minimize: the loss depends on none of this optimizer's trainable parameters.")
-        self.apply_gradients(gradients)
+        self._apply(gradients)
         return value.detach()
 
     def step(self) -> None:
@@ -86,7 +87,12 @@ class Optimizer:
                 "lr=...), or call optimizer.minimize(loss) in place of backward() and step()."
             )
         if gradients := take_gradients(self.params):
-            self.apply_gradients(gradients)
+            self._apply(gradients)
+        elif not any(parameter.requires_grad for parameter in self.params):
+            raise ValueError(
+                "step: none of this optimizer's params asks for a gradient. Make them with ad.variable(data), "
+                "or unfreeze() them."
+            )
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear `.grad` of every parameter, to None or to zeros."""
@@ -96,10 +102,20 @@ class Optimizer:
     # Applying them.
 
     def apply_gradients(self, gradients: Mapping[Tensor, Any]) -> None:
-        """One update from a gradient for each parameter, of its shape and dtype, as `ad.state` gives them.
+        """One update from a gradient for each parameter: an array or a Tensor of its shape.
 
         If any result would not be finite, it raises a FloatingPointError and changes nothing.
         """
+        plain = {}
+        for parameter, gradient in gradients.items():
+            plain[parameter] = read(as_tensor(gradient, parameter.dtype))
+            if plain[parameter].shape != parameter.shape:
+                shapes = f"{parameter.shape} has a gradient of shape {plain[parameter].shape}"
+                raise ValueError(f"apply_gradients: a parameter of shape {shapes}.")
+        self._apply({parameter: gradient for parameter, gradient in plain.items() if parameter.requires_grad})
+
+    def _apply(self, gradients: Mapping[Tensor, Any]) -> None:
+        """Where `step` and `minimize` meet: all before gets the gradients, and all after applies them."""
         updates: list[tuple[Tensor, Any]] = []
         newcomers = self._newcomers(gradients) if self.params is None else ()
         with np.errstate(all="ignore"):
@@ -151,7 +167,7 @@ class Optimizer:
     def _add(self, variables: list[Tensor], options: Mapping[str, Any]) -> None:
         name = type(self).__name__
         for option in options.keys() - self._defaults:
-            raise ValueError(f"{name}: a group has no option {option!r}, only {', '.join(self._defaults)}.")
+            raise ValueError(f"{name}: has no option {option!r}, only {', '.join(self._defaults)}.")
         self.param_groups += (Group(name, variables, {**self._defaults, **options}, self.slots),)
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
