@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from autodiff import random
 from autodiff.core.graph import Leaf
 from autodiff.core.mode import using
 from autodiff.core.origin import Line
-from autodiff.core.tensor import Tensor
-from autodiff.jitting.compiled import Compiled, assemble
+from autodiff.core.tensor import Tensor, store
+from autodiff.jitting.compiled import MISS, Compiled, assemble
 from autodiff.jitting.errors import Doubt, Refusal, Setback
-from autodiff.jitting.guards import Guards
+from autodiff.jitting.guards import MAX_COMPARED, Guards
 from autodiff.jitting.inputs import Inputs, Policy, given, place_of
 from autodiff.jitting.path import Path
 from autodiff.jitting.reach import Reach
@@ -32,11 +33,14 @@ def _state_of(tensors: list[Tensor]) -> State:
 
 
 class Attempt:
-    """Takes a snapshot of all that the code in `known` can reach. Then `call`, `check` and `compile`."""
+    """Takes a snapshot of all that the code in `known` can reach. Then `call`, `check`, `compile`, `redo`."""
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], known: Path) -> None:
         self.function, self.args, self.kwargs, self.known = function, args, kwargs, known
-        self.snapshot = self._reach(known)
+        self.snapshot = self._reach(known if known.user or known.ours else Path(guessing=True))
+        size = sum(array.nbytes for array, _ in self.snapshot.arrays.values())
+        if self.snapshot.path.guessing and (size > MAX_COMPARED or not self.snapshot.complete):
+            self.snapshot = self._reach(known)
         for array, place in self.snapshot.arrays.values():
             self.snapshot.guards.contents(array, place)
         self.tensors = [random.stream, *(tensor for tensor, _ in self.snapshot.tensors.values())]
@@ -64,6 +68,8 @@ class Attempt:
         if self.watch.refusal is not None:
             raise self.watch.refusal
         reach = self._reach(self.watch.path)
+        if self.snapshot.path.guessing:
+            ran_new_code = not _covers(self.snapshot, reach)
         changed = next(iter(self.snapshot.guards.failing()), None)
         for refusal in reach.opaque:
             certain = changed is None and refusal.reason in [each.reason for each in self.snapshot.opaque]
@@ -100,6 +106,20 @@ class Attempt:
         results = Results(inputs)
         return assemble(name, inputs, results, results.build(self.result, result))
 
+    def redo(self, program: Compiled) -> Any:
+        """The call's result from the new program, so that the first call rounds as the later ones will."""
+        owners = {id(owner): owner for tensor in self.tensors for owner in (tensor, tensor._node)}
+        cells = [
+            (owners[key[0]], key[1], key) for key in self.after if self.after[key] is not self.before[key]
+        ]
+        if any(getattr(owner, field) is not self.after[key] for owner, field, key in cells):
+            return self.result  # another thread has built on it
+        store([(owner, field, self.before[key]) for owner, field, key in cells])
+        if (result := program.call(self.args, self.kwargs)) is not MISS:
+            return result
+        store([(owner, field, self.after[key]) for owner, field, key in cells])
+        return self.result
+
     def _rehearse(self, inputs: Inputs) -> Any:
         function, args, kwargs = inputs.take(self.function, self.args, self.kwargs)
         for refusal in inputs.reach.opaque:
@@ -123,6 +143,15 @@ class Attempt:
         if (line := self.watch.path.skipped_by(watch.path)) is not None:
             raise another_way(line)
         return result
+
+
+def _covers(guess: Reach, reach: Reach) -> bool:
+    """Whether a walk made before any code had run took in all that the code then reached."""
+    found = [value for value in reach.objects.values() if type(value) is not tuple]
+    modules = [
+        value for value in found if isinstance(value, ModuleType)
+    ]  # a guess does not look inside these
+    return reach.codes <= guess.codes and not modules and all(id(value) in guess.objects for value in found)
 
 
 def _failure(error: Exception, path: Path) -> Refusal:

@@ -1,4 +1,4 @@
-"""Shallow copies of functions and objects, with stand-ins inside them, so that the originals stay untouched."""
+"""Shallow copies of functions and objects with stand-ins inside, which leave the originals untouched."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MAX_PARTS = 1000  # of one list, tuple or dict that is an argument or a result
 
 
 def is_record(value: Any) -> bool:
-    """Whether this is a dataclass or a namespace of data, which counts as a container and not as an object."""
+    """Whether this is a dataclass or a namespace of data, and so a container, not an object."""
     if not (type(value) is SimpleNamespace or dataclasses.is_dataclass(type(value))) or not Copies.can_copy(
         value
     ):

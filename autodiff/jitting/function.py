@@ -26,13 +26,14 @@ from autodiff.jitting.errors import CompileError, CompileWarning, Doubt, Refusal
 from autodiff.jitting.explain import explain
 from autodiff.jitting.guards import same_value
 from autodiff.jitting.inputs import Policy, is_array
-from autodiff.jitting.path import Path, nested
+from autodiff.jitting.path import Path
 from autodiff.jitting.standins import INT_LIMIT
 from autodiff.jitting.watch import WATCHED, is_debugging
 
 MAX_PROGRAMS = 32
 MAX_CREDIT = 16  # compilations that a function gets for nothing; one for a new shape counts as half
 CALLS_PER_CREDIT = 20  # compiled calls that earn one more
+_EAGER = 4  # shapes that are compiled at first sight
 _LARGE = 16_384  # bytes; comparing a captured array of this size costs more than passing it in
 
 
@@ -94,8 +95,6 @@ class Cache:
         self._values: dict[str, tuple[Any, int]] = {}  # by label: the last value, and how often it changed
         self._checks_failed = False
         self._busy = threading.Lock()
-        for code in nested(function.__code__) if inspect.isfunction(function) else ():
-            self._known.assume(code)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], tried: Any) -> Any:
         """A call that the latest program did not take."""
@@ -124,8 +123,8 @@ class Cache:
             if len(self._signatures) >= 8 * MAX_PROGRAMS:
                 self._signatures = {}
                 self._refuse(Refusal("its arguments keep coming in new shapes"))
-            # After the first, a shape has to come twice to be worth compiling for.
-            signature = self._signatures[key] = Signature(wait=1 if self._signatures else 0)
+            # After the first few, a shape has to come twice to be worth compiling for.
+            signature = self._signatures[key] = Signature(wait=0 if len(self._signatures) < _EAGER else 1)
         return signature
 
     def _attempt(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -160,7 +159,7 @@ class Cache:
         self.programs = [each for each in self.programs if each is not oldest] + [program]
         self.executables[:] = [each.executable for each in self.programs]
         self.latest = program.call
-        return result
+        return attempt.redo(program)
 
     def _compile(self, attempt: Attempt) -> Compiled:
         """Compile, with as inputs what seems to vary. Failing that, try with more of them, and with fewer."""

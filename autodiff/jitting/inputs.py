@@ -191,7 +191,7 @@ class Inputs:
             guards.add(f"{key!r} in {name}.__dict__", place / f".{key}")
 
     def _aliasing(self) -> None:
-        """Objects that were one must stay one, and those that were two must stay two, where that can matter."""
+        """Objects that were one must stay one, and two must stay two, where that can matter."""
         guards, reach, distinct = self.guards, self.reach, []
         guards.name(reach.objects)  # an id means nothing once its object has gone
         for key, (name, value, place) in self.variables.items():

@@ -55,6 +55,8 @@ def visit_class(reach: Reach, kind: type, place: Place) -> None:
             found.add(name)
         if not ours:
             passed.append(members)
+            if reach.path.guessing:
+                guards.add(f"len({members}) != {len(vars(base))}", Place(base.__name__, place.line))
             for name in sorted((names.written | names.sought) - set(vars(base))):
                 guards.add(f"{name!r} in {members}", Place(f"{base.__name__}.{name}", place.line))
     if _is_python_class(type(kind)):
@@ -64,7 +66,7 @@ def visit_class(reach: Reach, kind: type, place: Place) -> None:
 def _matters(reach: Reach, name: str, value: Any) -> bool:
     """Whether a class's member could be used without being named."""
     if type(value) is types.FunctionType:
-        return id(value.__code__) in reach.path.user or name in reach.names.sought
+        return reach.path.guessing or id(value.__code__) in reach.path.user or name in reach.names.sought
     if name.startswith("__"):  # a special method that is not written in Python leaves no trace when it runs
         is_method = (callable(value) and not isinstance(value, type)) or _is_users(value)
         return is_method and name != "__subclasshook__"
@@ -77,7 +79,10 @@ def visit_tensor(reach: Reach, tensor: Tensor, place: Place) -> None:
     reach.guards.pin(f"{name}._node", tensor._node, place / ".requires_grad")
     if tensor._logit is not None:
         reach.hold(f"{name}._logit", tensor._logit, place, partial(setattr, tensor, "_logit", tensor._logit))
-    if "name" in names.users:
+    if reach.path.guessing:
+        own = f"sum(not hasattr({reach.guards.name(Tensor)}, key) for key in vars({name}))"
+        reach.guards.pin(own, sum(not hasattr(Tensor, key) for key in vars(tensor)), place / "'s attributes")
+    if "name" in names.users or reach.path.guessing:
         reach.guards.pin(f"{name}._name", tensor._name, place / ".name")
     if type(tensor) is not Tensor:
         reach.visit(type(tensor), place)
@@ -123,7 +128,7 @@ def visit_instance(reach: Reach, value: Any, place: Place, private: bool) -> Non
 
 
 def visit_attributes(reach: Reach, owner: Any, place: Place, private: bool) -> None:
-    """Guard the entries of `owner.__dict__` that the code could read, and the absence of those it could miss."""
+    """Guard the entries of `owner.__dict__` that the code could read, or look for in vain."""
     attributes, kind, names = vars(owner), type(owner), reach.names
     listed = names.lists_members and any(base.__module__.startswith("nn.") for base in kind.__mro__)
     everything = names.reflective or (hasattr(kind, "__getattr__") and _is_users(kind.__getattr__))
@@ -134,9 +139,8 @@ def visit_attributes(reach: Reach, owner: Any, place: Place, private: bool) -> N
             f"tuple({reach.guards.name(owner)}.__dict__) != {keys}", place / "'s attributes", restore
         )
     for name, value in list(attributes.items()):
-        if name in names.attributes or (everything and not name.startswith("__")):
-            _entry(reach, owner, name, place, private)
-        elif listed and _may_hold_members(value):
+        wanted = name in names.attributes or (everything and not name.startswith("__"))
+        if wanted or (listed and _may_hold_members(value)):
             _entry(reach, owner, name, place, private)
         elif listed:  # only its kind is looked at
             source = f"type({reach.guards.name(attributes)}[{name!r}])"
@@ -180,7 +184,6 @@ def _container(reach: Reach, items: Any, place: Place, private: bool) -> None:
     members = tuple(base.__iter__(items))
     pairs = dict(base.items(items) if isinstance(items, dict) else enumerate(members))
     restore = partial(_refill, items, pairs if isinstance(items, dict) else members)
-    labels = [f"[{key!r}]" if type(key) in ATOMS else "[...]" for key in pairs]
     if (
         type(items) in (list, tuple, dict)
         and len(pairs) <= _FEW
@@ -191,9 +194,11 @@ def _container(reach: Reach, items: Any, place: Place, private: bool) -> None:
                 f"len({name}) != {len(items)}" if base is list else f"tuple({name}) != {guards.name(members)}"
             )
             guards.add(shape, place, restore)
-        for (key, value), label in zip(pairs.items(), labels):
+        for key, value in pairs.items():
             link = (items, key) if private and not (base is tuple and type(value) in ATOMS) else None
-            reach.hold(f"{name}[{key!r}]", value, place / label, None if base is tuple else restore, link)
+            reach.hold(
+                f"{name}[{key!r}]", value, place / f"[{key!r}]", None if base is tuple else restore, link
+            )
         return
     if base not in (tuple, frozenset):
         guards.add(f"not same_items({name}, {guards.name(members)})", place, restore)
@@ -203,8 +208,9 @@ def _container(reach: Reach, items: Any, place: Place, private: bool) -> None:
         reach.visit(members, place / "'s keys")
     if isinstance(items, collections.defaultdict):
         reach.visit(items.default_factory, place)
-    for value, label in zip(pairs.values(), labels):
-        reach.visit(value, place / label)
+    for key, value in pairs.items():
+        if type(value) not in ATOMS:
+            reach.visit(value, place / (f"[{key!r}]" if type(key) in ATOMS else "[...]"))
 
 
 def _refill(container: Any, items: Any) -> None:
@@ -213,7 +219,7 @@ def _refill(container: Any, items: Any) -> None:
 
 
 def _is_python_class(kind: type) -> bool:
-    """Whether a `class` statement of the user's or of ours made it, so that its state is in its attributes."""
+    """Whether a `class` statement of the user's or ours made it, so that its state is in attributes."""
     if not kind.__flags__ & HEAP_TYPE or kind.__flags__ & _IMMUTABLE_TYPE:
         return False
     if author_of_module(kind.__module__) is not Author.FOREIGN:
@@ -229,7 +235,7 @@ def _is_plain(base: type) -> bool:
 
 
 def _is_users(value: Any) -> bool:
-    function = value.fget if type(value) is property else value
+    function: Any = value.fget if type(value) is property else value
     function = function.__func__ if type(function) in (staticmethod, classmethod) else function
     if type(function) is not types.FunctionType:
         return False

@@ -96,6 +96,7 @@ class Path:
 
     user: dict[int, tuple[CodeType, set[int]]] = field(default_factory=dict)  # with the offsets that ran
     ours: dict[int, CodeType] = field(default_factory=dict)  # nn's: autodiff reads no objects' attributes
+    guessing: bool = False  # nothing has run yet, so any function or attribute within reach might
 
     def uses(self, code: CodeType) -> list[Use]:
         """What the instructions of `code` that ran name."""
@@ -103,8 +104,9 @@ class Path:
         return [use for offset, use in _uses(code, code.co_filename).items() if offset in offsets]
 
     def assume(self, code: CodeType) -> None:
-        """Count all of `code` as run."""
-        self.user[id(code)] = code, set(range(0, len(code.co_code), 2))
+        """Count all of `code` as run, with the functions defined in it."""
+        for each in nested(code):
+            self.user[id(each)] = each, set(range(0, len(each.co_code), 2))
 
     def absorb(self, other: Path) -> bool:
         """Add another path to this one, and say whether that added anything."""
@@ -138,7 +140,9 @@ class Names:
         self.attributes = self.users.keys() | ours
         self.written = {use.name for use in uses if use.writes and use.kind == "attribute"}
         self.texts = {use.name for use in uses if use.kind == "text" and use.name.isidentifier()}
-        self.reflective = bool((self.users.keys() | variables) & _REFLECTIVE) or "copy" in variables
+        self.reflective = (
+            path.guessing or bool((self.users.keys() | variables) & _REFLECTIVE) or "copy" in variables
+        )
         # The attributes that it may look for without finding them.
         self.sought = self.texts | self.users.keys() if self.reflective else set()
         self.lists_members = "vars" in ours  # as `Module.parameters` does

@@ -28,6 +28,7 @@ from autodiff.jitting.substitutes import substitute
 from autodiff.jitting.trust import BACK_DOORS, Author, author, author_of_module, is_pure, is_pure_module
 
 MAX_GUARDS = 20_000
+MAX_GUESSED = 5_000
 IMPURE = "has effects, or depends on more than its arguments"
 _INERT = (
     np.number, np.bool_, np.str_, np.dtype, np.finfo, np.iinfo, type(np.s_), type(np.r_), type(np.c_),
@@ -83,7 +84,9 @@ class Reach:
         """Follow all that is still to be followed."""
         while self._queue:
             value, place, private = self._queue.popleft()
-            if len(self.guards.items) + len(self.objects) > MAX_GUARDS:
+            if len(self.guards.items) + len(self.objects) > (
+                MAX_GUESSED if self.path.guessing else MAX_GUARDS
+            ):
                 self.refuse(place, f"leads to more than {MAX_GUARDS:,} things to guard")
                 self.complete = False
                 return
@@ -107,7 +110,7 @@ class Reach:
         link: Link | None = None,
         steps: tuple[Any, ...] = (),
     ) -> None:
-        """Guard that `source` keeps giving `value`, and go on into it. `link` is given where it is private."""
+        """Guard that `source` keeps giving `value`, and go into it. It is private if it has a `link`."""
         if link is not None and self.lift is not None:
             if (stand_in := self.lift(source, value, place)) is not None:
                 self.copies.replace(*link, stand_in)
@@ -187,6 +190,8 @@ class Reach:
         if who is not Author.USER:
             return
         name = self.guards.name(function)
+        if self.path.guessing and "-packages" not in code.co_filename:
+            self.path.assume(code)
         ran = [each for each in nested(code) if id(each) in self.path.user]
         if not ran:
             return

@@ -1,4 +1,4 @@
-"""What a rehearsal calls in place of `float`, `isinstance`, `np.asarray` and `math.exp`, which Tensors fail."""
+"""What a rehearsal calls in place of `float`, `isinstance`, `np.asarray`, `math.exp` and the like."""
 
 from __future__ import annotations
 

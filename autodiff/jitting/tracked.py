@@ -10,7 +10,7 @@ from autodiff.core.backward import sweep
 from autodiff.core.graph import Node, ancestry
 from autodiff.core.mode import using
 from autodiff.core.primitive import Primitive
-from autodiff.core.tensor import wrap, variable
+from autodiff.core.tensor import variable, wrap
 from autodiff.program.deferred import Deferred
 from autodiff.program.ir import Program, Var
 from autodiff.program.record import Recorder
@@ -35,7 +35,7 @@ def tracked_part(program: Program, outputs: list[Var]) -> Program:
 
 
 class CompiledGradient(Deferred):
-    """Compiles the plain sweep when a backward pass first needs it, for each set of results that it reaches."""
+    """Compiles the plain sweep when it is first needed, for each set of results that it starts from."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

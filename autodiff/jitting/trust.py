@@ -30,8 +30,9 @@ _IMPURE_MODULES = (
 )  # fmt: skip
 _IMPURE_NAMES = frozenset({
     "__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print", "datetime64", "fromfile",
-    "fromregex", "genfromtxt", "get_printoptions", "geterr", "info", "load", "loadtxt", "memmap", "open_memmap",
-    "save", "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "show_config",
+    "fromregex", "genfromtxt", "get_printoptions", "geterr", "info", "load", "loadtxt", "memmap",
+    "open_memmap", "save", "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr",
+    "show_config",
 })  # fmt: skip
 # Attributes that lead from a harmless object to a file, to raw memory or to the interpreter's insides.
 BACK_DOORS = frozenset({

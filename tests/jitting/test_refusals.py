@@ -99,6 +99,32 @@ def counts_in_an_attribute(jit):
     yield state.n
 
 
+@because("changes `.*(Counter|counter)")
+def counts_in_a_method_that_a_helper_calls(jit):
+    class Counter:
+        def tick(self):
+            type(self).n = getattr(self, "n", 0) + 1
+
+    counter = Counter()
+
+    def helper():
+        counter.tick()
+
+    yield from calls(jit(lambda x: helper()))
+    yield counter.n
+
+
+@because("changes `w.n`")
+def counts_on_a_tensor(jit):
+    w = ad.Tensor(X)
+
+    def f(x):
+        w.n = getattr(w, "n", 0) + 1
+
+    yield from calls(jit(f))
+    yield w.n
+
+
 @because("changes `count`")
 def counts_in_an_array(jit):
     count = np.zeros(1)

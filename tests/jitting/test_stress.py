@@ -312,6 +312,20 @@ def test_explain_tells_the_programs_their_kernels_and_their_reasons():
     assert "exp" in text and "calls NumPy [3]: mystery" in text
 
 
+def test_the_first_call_of_a_shape_rounds_as_the_later_ones():
+    def weights(restart):
+        ad.seed(0)
+        model = nn.Sequential(nn.Dense(3, 40, "tanh"), nn.Dropout(0.1), nn.Dense(40, 1))
+        optimizer, x = nn.Adam(model.parameters()), np.random.default_rng(0).normal(size=(50, 3))
+        for epoch in range(4):
+            if restart or not epoch:
+                step = ad.jit(lambda x: optimizer.minimize(model(x).square().mean()))
+            step(x), step(x[:7])
+        return model[0].weight.tolist()
+
+    assert weights(restart=True) == weights(restart=False)
+
+
 def test_it_looks_like_the_function_and_refuses_what_is_not_one():
     assert (doubled.__name__, doubled.__wrapped__(2)) == ("doubled", 4)
     with pytest.raises(TypeError, match="jit: takes a function"):
