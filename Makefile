@@ -7,6 +7,7 @@ DEMOS ?= polynomial xor linear_neuron classifier
 
 demo: .venv-demos/ready
 	@for demo in $(DEMOS); do printf '\n== %s\n' $$demo; .venv-demos/bin/python demos/$$demo.py || exit; done
+	@printf '\nTheir plots and graphs are in demos/output.\n'
 
 # One BLAS thread each, or the two workers spend their time waiting for each other's.
 test: .venv-dev/ready

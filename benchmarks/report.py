@@ -27,6 +27,7 @@ TITLES = {
     "autograd": "HIPS autograd",
     "micrograd": "micrograd",
 }
+BESIDE_PYTORCH = (JIT, PLAIN, "pytorch")
 SMALL = ("poly", "xor", "mlp-small", "rosenbrock-100", "rnn-50")  # where overhead is most of the time
 
 
@@ -85,7 +86,7 @@ def _goals(*goals: tuple[str, Rows, Callable[[Row], float | None], float, float]
             if len(found) < len(rows):
                 met = f"only {len(found)} of {len(rows)} measured"
             lines.append([title, f"{mean:.2f}×", f"{found[worst]:.2f}× ({worst})", ", ".join(wanted), met])
-    return _table(["Speed-up", "Geometric mean", "Worst", "Goal", "Met"], lines) if lines else ""
+    return _table(["Ratio", "Geometric mean", "Worst", "Goal", "Met"], lines) if lines else ""
 
 
 def _over(ours: str, *peers: str, figure: str = "seconds") -> Callable[[Row], float | None]:
@@ -119,29 +120,39 @@ def _versus(ours: Sequence[str], peer: str, least: float, *more: Column) -> Call
 
 
 def _growth(rows: Rows, *more: Column) -> list[str]:
-    """The layout for pairs of rows, of which the second is ten times the work of the first."""
-    engines = (JIT, PLAIN, "pytorch")
-    smaller = {id(large): small for small, large in _pairs(rows)}
+    """The layout for pairs of rows whose names differ in a last part, the second ten times the work."""
+    growth: Rows = {}
+    for (one, small), (other, large) in pairwise(rows.items()):
+        if one.rpartition("-")[0] == other.rpartition("-")[0]:
+            growth[other] = {
+                engine: cell | {"growth": cell["seconds"] / small[engine]["seconds"]}
+                for engine, cell in large.items()
+                if "seconds" in cell and "seconds" in small.get(engine, {})
+            }
 
-    def grown(engine: str, row: Row) -> str:
-        both = ratio(
-            {"small": smaller.get(id(row), {}).get(engine, {}), engine: row.get(engine, {})},
-            "small",
-            [engine],
+    def text(engine: str, row: Row) -> str:
+        cell = row.get(engine, {})
+        return show(cell, "seconds") + (f" ({cell['growth']:.1f}×)" if "growth" in cell else "")
+
+    marked = {name: row | growth.get(name, {}) for name, row in rows.items()}
+    times = [(TITLES[engine], partial(text, engine)) for engine in BESIDE_PYTORCH]
+    return [_columns(marked, *times, *more), *_memory(rows)]
+
+
+def _memory(rows: Rows) -> list[str]:
+    """The layout for peak memory, which should be no higher than PyTorch's."""
+    goals = [
+        (
+            f"PyTorch's peak memory over ours, {TITLES[ours]}",
+            {name: row for name, row in rows.items() if ours in row and "pytorch" in row},
+            _over(ours, "pytorch", figure="peak_mb"),
+            0,
+            1,
         )
-        return show(row.get(engine, {}), "seconds") + (f" ({both:.1f}×)" if both else "")
-
-    times = [(TITLES[engine], partial(grown, engine)) for engine in engines]
-    return [_columns(rows, *times, *more), _columns(rows, *_memory(*engines))]
-
-
-def _pairs(rows: Rows) -> list[tuple[Row, Row]]:
-    named = [(name.rpartition("-")[0], row) for name, row in rows.items()]
-    return [(small, large) for (one, small), (other, large) in pairwise(named) if one == other]
-
-
-def _memory(*engines: str) -> list[Column]:
-    return _figures(engines, "peak_mb", "peak") + _figures(engines, "added_mb", "added")
+        for ours in (JIT, PLAIN)
+    ]
+    figures = _figures(BESIDE_PYTORCH, "peak_mb", "peak") + _figures(BESIDE_PYTORCH, "added_mb", "added")
+    return [_goals(*goals), _columns(rows, *figures)]
 
 
 LAYOUTS: dict[str, Callable[[Rows], list[str]]] = {
@@ -149,7 +160,7 @@ LAYOUTS: dict[str, Callable[[Rows], list[str]]] = {
     "further": _race,
     "models": lambda rows: [
         *_versus((JIT, PLAIN), "pytorch", 1, *_figures([JIT], "startup", "start-up"))(rows),
-        _columns(rows, *_memory(JIT, PLAIN, "pytorch")),
+        *_memory(rows),
     ],
     "fit": _versus(
         (JIT,),

@@ -7,6 +7,7 @@ import multiprocessing
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 from benchmarks import engines, suites
 from benchmarks.case import Cell
@@ -32,7 +33,7 @@ if __name__ == "__main__":
             cell = isolate(*key) if engine.isolated else measure(*key)
         except Exception as error:
             traceback.print_exc()
-            cell = {"error": f"{type(error).__name__}: {error}"}
+            cell = {"error": f"{type(error).__name__}: {error}".replace(f"{Path.cwd()}/", "")}
         if not engine.isolated:
             cell = {figure: value for figure, value in cell.items() if not figure.endswith("_mb")}
         print(PREFIX + json.dumps([key, cell]), flush=True)
