@@ -102,6 +102,7 @@ DISCARDED = {
     ),
     "sorted and cut": (lambda x: np.sort(np.log(x))[1:], [2, 0, 4], [0.5, 0, 0.25]),
     "start of a cumsum": (lambda x: np.cumsum(np.sqrt(x))[0], [4, 0], [0.25, 0]),
+    "start of a cumprod": (lambda x: np.cumprod(np.sqrt(x))[1], [4, 9, -1], [0.75, 1 / 3, 0]),
     "nanmean": (lambda x: np.nanmean((x - np.array([1, nan, 3])) ** 2), 0.0, -4),
     "overwritten by mask": (nan_overwritten, [-1, 4], [0, 0.25]),
     "overwritten by index": (nan_overwritten_by_index, [0, 2], [0, 1.5]),
@@ -307,6 +308,14 @@ def test_a_real_nan_is_explained_once(f, x, offset, message, route):
     assert f"not finite: {message.split()[0]} at {line_of(f, offset)} " in said[0]
     if route != "jvp":
         assert message.format(line_of(f, offset)) in said[0]
+
+
+@pytest.mark.parametrize(("f", "x", "offset", "message"), FAULTS)
+def test_a_nan_is_traced_through_large_arrays(f, x, offset, message):
+    xs = np.ones((50_000, 2))
+    xs[7] = x
+    _, said = said_by(ad.grad(lambda xs: f(2 * xs - xs).sum()), xs)
+    assert message.format(line_of(f, offset)) in said[0]
 
 
 def test_a_second_derivative_warns_once_and_names_the_users_operation():

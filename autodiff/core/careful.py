@@ -113,6 +113,10 @@ def _step(
         masks = [touched[i] for i in which]
         used = [node.primitive.saves and [i] != which for i in range(len(args))]
         args = tuple([_only(touched.get(i), arg) if used[i] else arg for i, arg in enumerate(args)])
+    elif node.primitive.name == "cumprod":  # a result depends on the elements up to it, and on no later one
+        axis = node.params["axis"]
+        masks = [np.flip(np.cumsum(np.flip(mask, axis), axis), axis) > 0]
+        args = (_only(masks[0], args[0]),)
     else:
         masks = [_slices(node, mask, args[i], i) for i in which]
     for i, c, m in zip(which, _rules(node, g, out, args, which), masks):

@@ -100,7 +100,7 @@ def is_finite(array: Any) -> bool:
     """Whether every element is finite."""
     if array.ndim == 0 and array.dtype.kind == "f" and math.isfinite(array):
         return True
-    if array.flags.c_contiguous and math.isfinite(abs(np.vdot(array, array))):  # one pass, with no temporary
+    if array.flags.c_contiguous and math.isfinite(np.vdot(array, array).real):  # one pass, with no temporary
         return True
     return bool(np.isfinite(array).all())
 

@@ -12,6 +12,7 @@ import numpy as np
 from autodiff.core.graph import Blank, Node, next_order
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import current_scope, user_frame
+from autodiff.core.saving import LARGE, trim
 from autodiff.core.tensor import Tensor, as_array
 
 Rule = Callable[..., Any]
@@ -146,6 +147,8 @@ def make_node(
     frame = _getframe(depth) if depth else user_frame()
     node.code = frame.f_code
     node.offset = frame.f_lasti
+    if type(out) is _ndarray and out.nbytes >= LARGE:
+        trim(node)
     return node
 
 
@@ -162,4 +165,5 @@ def shape_error(primitive: Primitive, values: Sequence[Any], error: ValueError) 
 
 NUMBERS = frozenset({float, int, bool, complex})  # these take the dtype of the array that they meet
 _new = object.__new__
+_ndarray = np.ndarray
 _getframe = sys._getframe

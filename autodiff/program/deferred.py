@@ -89,6 +89,12 @@ class Deferred:
                 for i, out in enumerate(outputs)
             ]
 
+    def pull(
+        self, parts: Mapping[int, Any], args: Sequence[Any], parents: Sequence[Node | None]
+    ) -> list[Any] | None:
+        """The plain sweep's cotangent for each input, if a subclass has a quicker way than a replay."""
+        return None
+
 
 class _Call(Folded):
     """One call of a program."""
@@ -125,6 +131,8 @@ class _Call(Folded):
         return self._pull
 
     def _pull(self, g: _Parts, out: Any, *args: Any) -> list[Any]:
+        if not isinstance(out, Tensor) and (quick := self.deferred.pull(g, args, self.parents)) is not None:
+            return quick
         nodes, starts, ends = self.unfold([getattr(arg, "_data", arg) for arg in args])
         seeds: dict[Any, Any] = {}
         for i, part in g.items():

@@ -85,6 +85,21 @@ def test_a_fresh_gradient_is_not_copied():
     assert peak < 2.5 * x.nbytes  # the argument's copy, and the result
 
 
+def test_large_values_that_no_rule_reads_are_not_kept():
+    def f(x):
+        for _ in range(20):
+            x = 0.5 * (x + 1)
+        return np.sum(x * x)
+
+    x = np.ones(100_000)
+    tracemalloc.start()
+    found = ad.hvp(f, x, x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * x.nbytes
+    assert_allclose(found, 2 * 0.25**20)
+
+
 def test_tensors_in_give_tensors_out():
     w = ad.variable(2.0)
     assert not ad.grad(np.sin)(ad.Tensor(1.0)).requires_grad
