@@ -210,6 +210,8 @@ class Tensor(Methods):
     @property
     def data(self) -> NDArray[Any]:
         """The values, as a read-only array that never changes."""
+        if (stand_in := self._stand_in(np.ndarray)) is not None:
+            return stand_in
         view = np.asarray(self._reveal(".data")).view(_Data)
         view.flags.writeable = False
         return view

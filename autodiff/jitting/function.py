@@ -17,7 +17,7 @@ import numpy as np
 
 from autodiff.compiler.executable import Executable
 from autodiff.core.mode import current_mode
-from autodiff.core.origin import Line, calling_line
+from autodiff.core.origin import Line
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.attempt import Attempt
 from autodiff.jitting.compiled import CHECK_FAILED, MISS, Compiled
@@ -28,6 +28,7 @@ from autodiff.jitting.guards import same_value
 from autodiff.jitting.inputs import Policy, is_array
 from autodiff.jitting.path import Path
 from autodiff.jitting.standins import INT_LIMIT
+from autodiff.jitting.trust import users_line
 from autodiff.jitting.watch import WATCHED, is_debugging
 
 MAX_PROGRAMS = 32
@@ -224,7 +225,7 @@ class Cache:
             raise CompileError(f"jit: cannot compile {self.name}: {reason}.") from refusal.__cause__
         if first:
             message = f"jit: {self.name} runs plainly: {reason}."
-            warnings.warn_explicit(message, CompileWarning, *(line or calling_line()))
+            warnings.warn_explicit(message, CompileWarning, *(line or users_line()))
 
 
 @contextlib.contextmanager

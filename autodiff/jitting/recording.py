@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import Leaf, next_order
-from autodiff.core.origin import Scope, calling_line, current_scope
+from autodiff.core.origin import Scope, current_scope
 from autodiff.core.primitive import NUMBERS, Kind, Primitive
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.jitting.errors import Doubt, Refusal, Setback, TooLarge
 from autodiff.jitting.standins import Number, Plain, as_kind, as_number
+from autodiff.jitting.trust import users_line
 from autodiff.program.ir import Var
 from autodiff.program.record import Cell, Recorder
 from autodiff.tree import flatten
@@ -75,7 +76,7 @@ class Rehearsal(Recorder):
         node = alias._node if isinstance(alias, Tensor) else None
         found = [tensor for tensor in self.tensors if node is not None and tensor._node is node]
         if len(found) != 1 or found[0]._data is not alias._data:
-            raise Doubt("it reads a Tensor that it reached in a way that cannot be guarded", calling_line())
+            raise Doubt("it reads a Tensor that it reached in a way that cannot be guarded", users_line())
         return found[0]
 
     def store(self, owner: object, field: str, value: Tensor | None) -> Any:
@@ -83,9 +84,7 @@ class Rehearsal(Recorder):
         if self._is_local(owner, field):
             return array
         if (id(owner), field) not in self.before:
-            raise Refusal(
-                "it changes a Tensor that it reached in a way that cannot be guarded", calling_line()
-            )
+            raise Refusal("it changes a Tensor that it reached in a way that cannot be guarded", users_line())
         cell = self._cell(owner, field)
         if isinstance(owner, Tensor) and type(owner._node) is Leaf:  # a gradient stops here from now on
             array = wrap(array).detach()._data
@@ -97,18 +96,18 @@ class Rehearsal(Recorder):
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
         scope = current_scope()
         if scope is not None and scope.kind == "backward" and scope.subject.order < self.start:
-            raise Refusal(OUTER_GRAPH, calling_line())
+            raise Refusal(OUTER_GRAPH, users_line())
         if len(self.program.ops) >= MAX_OPERATIONS:
-            raise TooLarge(f"it runs more than {MAX_OPERATIONS:,} operations", calling_line())
+            raise TooLarge(f"it runs more than {MAX_OPERATIONS:,} operations", users_line())
         if params and any(isinstance(setting, Tensor) for setting in flatten(params)[0]):
-            raise Refusal(f"a setting of {primitive.name} is not a constant", calling_line())
+            raise Refusal(f"a setting of {primitive.name} is not a constant", users_line())
         if primitive.kind in (Kind.ELEMENTWISE, Kind.SELECT) and Number in map(type, args):
             others = [_promotes_as(arg) for arg in args]
             args = [arg.like(others) if type(arg) is Number else arg for arg in args]
         try:
             result = super().apply(primitive, args, params)
         except Exception as error:  # if the function catches it, the program could not tell when to
-            raise Doubt(f"{primitive.name} raises {type(error).__name__}", calling_line()) from error
+            raise Doubt(f"{primitive.name} raises {type(error).__name__}", users_line()) from error
         op = self.program.ops[-1]
         if not self.varying.isdisjoint(op.inputs):
             self.varying.add(op.out)
@@ -126,7 +125,7 @@ class Rehearsal(Recorder):
 
     def escape(self, tensor: Tensor, how: str) -> None:
         if self.var(tensor) in self.varying:
-            raise Refusal(f"a value leaves the compiled code, through {how}", calling_line())
+            raise Refusal(f"a value leaves the compiled code, through {how}", users_line())
 
     def discard(self, reason: str) -> None:
         raise Setback(reason)

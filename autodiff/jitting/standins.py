@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.origin import calling_line
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.errors import Refusal
+from autodiff.jitting.trust import users_line
 from autodiff.program.ir import expect
 
 INT_LIMIT = 2**31  # the product of two ints below this fits an int64, as it would a Python int
@@ -91,11 +91,11 @@ def as_number(tensor: Tensor) -> Any:
 
 def require(holds: Any, what: str) -> None:
     """Let the program go on only if `holds`."""
-    expect(holds, reason=f"that {what} at {calling_line()}")
+    expect(holds, reason=f"that {what} at {users_line()}")
 
 
 def _refuse_write(self: Tensor, value: Any) -> Any:
-    raise Refusal("it writes into an ndarray that it did not make. Write into a copy", calling_line())
+    raise Refusal("it writes into an ndarray that it did not make. Write into a copy", users_line())
 
 
 def _python_operator(inherited: Callable[..., Any], compute: Callable[..., Any], reflected: bool) -> Any:

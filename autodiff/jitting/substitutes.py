@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.standins import Number, Plain, as_kind, as_number, require
 from autodiff.ops.registry import operand
@@ -52,6 +53,18 @@ def _conversion(function: Callable[..., Any]) -> Callable[..., Any]:
     return convert
 
 
+def _creation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The new array may be indexed by a stand-in, or filled with one."""
+
+    def create(*args: Any, **kwargs: Any) -> Any:
+        array = function(*args, **kwargs)
+        if current_mode().tracer is None or type(array) is not np.ndarray or array.dtype.kind not in "biufc":
+            return array
+        return as_kind(Plain, Tensor(array))
+
+    return create
+
+
 def _mathematical(name: str) -> Callable[..., Any]:
     def compute(*args: Any) -> Any:
         if len(args) != 1 or not isinstance(args[0], Tensor):
@@ -71,13 +84,17 @@ def _module(module: ModuleType, members: dict[str, Any]) -> ModuleType:
     return proxy
 
 
-_MATH = ("exp", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "isfinite", "isnan")
-_SUBSTITUTES = {
-    id(float): _Float,
-    id(isinstance): _isinstance,
-    id(np): _module(np, {f.__name__: _conversion(f) for f in (np.array, np.asarray, np.asanyarray)}),
-    id(math): _module(math, {name: _mathematical(name) for name in _MATH}),
+_MATH = {
+    name: _mathematical(name)
+    for name in ("exp", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tanh", "isfinite", "isnan")
 }
+_NUMPY = {name: _conversion(getattr(np, name)) for name in ("array", "asarray", "asanyarray")}
+_NUMPY |= {name: _creation(getattr(np, name)) for name in ("zeros", "ones", "full", "eye", "identity")}
+_NUMPY["empty"] = _NUMPY["zeros"]
+_SUBSTITUTES: dict[int, Any] = {id(float): _Float, id(isinstance): _isinstance}
+for _original, _members in (math, _MATH), (np, _NUMPY):
+    _SUBSTITUTES[id(_original)] = _module(_original, _members)
+    _SUBSTITUTES |= {id(getattr(_original, name)): member for name, member in _members.items()}
 
 
 def substitute(value: Any, steps: tuple[Any, ...]) -> Any:

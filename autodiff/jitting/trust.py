@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from types import CodeType
 
-from autodiff.core.origin import is_library
+from autodiff.core.origin import Line, is_library
 
 
 class Author(enum.Enum):
@@ -52,6 +52,14 @@ def author(code: CodeType, module: str | None) -> Author:
     if standard or file.startswith("<frozen ") or (module or "").partition(".")[0] in ("numpy", "scipy"):
         return Author.FOREIGN
     return Author.USER
+
+
+def users_line() -> Line:
+    """The user's line that is running now."""
+    frame = sys._getframe(1)
+    while frame.f_back and author(frame.f_code, frame.f_globals.get("__name__")) is not Author.USER:
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
 def author_of_module(name: str | None) -> Author:

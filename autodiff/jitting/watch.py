@@ -5,17 +5,17 @@ from __future__ import annotations
 import gc
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
 from autodiff.core.mode import current_mode
-from autodiff.core.origin import Line, calling_line
+from autodiff.core.origin import Line
 from autodiff.core.primitive import apply
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.errors import Doubt, Refusal, TooLarge
 from autodiff.jitting.path import Path
-from autodiff.jitting.trust import Author, author, has_effects
+from autodiff.jitting.trust import Author, author, has_effects, users_line
 
 MAX_INSTRUCTIONS = 2_000_000  # of the user's code in one call
 WATCHED: set[int] = set()  # the threads whose call is being watched
@@ -48,7 +48,10 @@ class Watch:
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         previous, tracer = sys.gettrace(), self._enter
-        sys._getframe().f_trace_opcodes = True  # Python 3.12 sends no such events unless asked beforehand
+        frame = sys._getframe()
+        frame.f_trace_opcodes = True  # Python 3.12 sends no such events unless asked once beforehand
+        frame.f_trace_opcodes = False
+        del frame  # a cycle
         try:
             WATCHED.add(threading.get_ident())
             gc.disable()  # finalizers and the collector's callbacks are no part of the function
@@ -94,19 +97,27 @@ class Watch:
 
         def step(frame: FrameType, event: str, arg: Any) -> None:
             if event != "opcode":
+                frame.f_trace_opcodes = event != "return"  # a generator's frame may outlive the call
                 return
             if allowed is not None and frame.f_lasti not in allowed:
                 self.refusal = another_way(Line(code.co_filename, frame.f_lineno or code.co_firstlineno))
+                self._stop(frame)
                 raise self.refusal
             offsets.add(frame.f_lasti)
             self._budget -= 1
             if not self._budget:
                 self.refusal = TooLarge(f"it runs more than {MAX_INSTRUCTIONS:,} Python instructions")
-                sys.settrace(None)
-                if self._collecting:
-                    gc.enable()
+                self._stop(frame)
 
         return step
+
+    def _stop(self, frame: FrameType) -> None:
+        # Early releases of Python 3.12 crash on a frame that asks for opcodes in a thread that is not traced.
+        for each in _frames(frame):
+            each.f_trace_opcodes = False
+        sys.settrace(None)
+        if self._collecting:
+            gc.enable()
 
     def _ours(self, frame: FrameType, module: str) -> None:
         code = frame.f_code
@@ -115,17 +126,18 @@ class Watch:
         if self.refusal is not None:
             return
         if has_effects(code, module):
-            self.refusal = Refusal("it draws, checks, saves, loads or fits", calling_line())
+            self.refusal = Refusal("it draws, checks, saves, loads or fits", users_line())
         elif self.script and id(code) in _WAYS_OUT and current_mode().tracer is None and _in_forward(frame):
-            self.refusal = Refusal(
-                "a primitive reads a value that is not among its arguments", calling_line()
-            )
+            self.refusal = Refusal("a primitive reads a value that is not among its arguments", users_line())
 
 
-def _in_forward(frame: FrameType | None) -> bool:
-    """Whether this frame is inside the computation of one operation, which no recording looks into."""
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """The frames of the watched call, from this one outwards."""
     while frame is not None and frame.f_code is not Watch.call.__code__:
-        if frame.f_code is apply.__code__:
-            return True
+        yield frame
         frame = frame.f_back
-    return False
+
+
+def _in_forward(frame: FrameType) -> bool:
+    """Whether this frame is inside the computation of one operation, which no recording looks into."""
+    return any(each.f_code is apply.__code__ for each in _frames(frame))

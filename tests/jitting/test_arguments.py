@@ -175,6 +175,22 @@ def conversions(jit):
     yield float(f(np.array([1, 1, -1]))[0]), outcome(f(np.array([1, 1, -1]))[0].backward)
 
 
+def new_arrays_indexed_and_filled(jit):
+    w = ad.variable(X)
+
+    def f(x, labels):
+        out = np.empty(3)
+        for i in range(3):
+            out[i] = x[i] ** 2
+        out += w.data
+        return out, np.eye(3)[labels]
+
+    f = jit(f)
+    for i in range(10):
+        yield f(X + i, np.array([i % 3, 1]))
+        w.assign(w + 1)
+
+
 def type_checks(jit):
     def f(x, k):
         x = ad.Tensor(x) + 1 if isinstance(x, np.ndarray) else x

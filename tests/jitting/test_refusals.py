@@ -266,7 +266,7 @@ def formats_a_value(jit):
 @because("leaves the compiled code")
 def fills_an_ndarray(jit):
     def f(x):
-        out = np.zeros(3)
+        out = np.arange(3.0)
         out[:] = x
         return out
 
