@@ -64,8 +64,8 @@ def _memory(tensor: Tensor) -> Any:
         chain.append(base)
         tensor = base.tensor
     array = tensor._data
-    if 0 in array.strides:  # a broadcast that stands for a fresh array
-        array = np.ascontiguousarray(array)
+    if not array.flags.forc:  # a copy that we had no need to make
+        array = array.copy("K")
     for base in reversed(chain):
         array = base.view_of(array)
     return array
@@ -78,16 +78,22 @@ def is_c_contiguous(tensor: Any) -> bool:
 
 def rebind(tensor: Tensor, new: Tensor) -> None:
     """Make `tensor` hold `new`, and bring the views of it up to date."""
-    living = [view for ref in (tensor._views or {}).values() if (view := ref()) is not None]
-    views = [(view, base) for view in living if (base := base_of(view)) and base.tensor is tensor]
+    family: list[tuple[Tensor, Any]] = [(tensor, None)]
+    for member, _ in family:  # found first, since a write hides who shared memory
+        living = [view for ref in (member._views or {}).values() if (view := ref()) is not None]
+        family += [(view, base) for view in living if (base := base_of(view)) and base.tensor is member]
+    _replace(tensor, new)
+    for view, base in family[1:]:
+        with using(grad=current_mode().grad or view.requires_grad):
+            _replace(view, base.view_of(base.tensor))
+        link(view, base.tensor, base.take, *base.args)
+
+
+def _replace(tensor: Tensor, new: Tensor) -> None:
     if type(tensor._node) is Leaf:
         store(tensor._assignment(new))
     else:
         store([(tensor, "_data", new)])
         tensor._node = new._node
-    tensor._views = tensor._logit = None
+    tensor._base = tensor._views = tensor._logit = None
     tensor._written = True
-    for view, base in views:
-        with using(grad=current_mode().grad or view.requires_grad):
-            rebind(view, base.view_of(tensor))
-        link(view, tensor, base.take, *base.args)

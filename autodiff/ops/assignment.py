@@ -20,7 +20,7 @@ from autodiff.ops.shape import broadcast_to, outline, reshape
 
 
 def _put(x: Any, value: Any, key: Any) -> Any:
-    out = np.array(x, order="C" if 0 in x.strides else "K")
+    out = np.array(x)
     out[key] = value
     return out
 
@@ -73,7 +73,10 @@ def updated(x: Any, key: Any, value: Any) -> Any:
     entries: Key
     entries, basic = parse(key)
     if basic:
-        return put(x, _conform(value, outline(x)[entries].shape), key=entries)
+        place = outline(x)[entries].shape
+        if value.ndim and not place and ... not in entries:
+            raise ValueError(f"assignment: a value of shape {value.shape} does not fit in one element.")
+        return put(x, _conform(value, place), key=entries)
     mask = entries[0]
     if len(entries) == 1 and mask.dtype == bool and mask.shape == x.shape and value.ndim == 0:
         return select(mask, value, x)

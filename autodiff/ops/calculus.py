@@ -123,7 +123,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         i = np.clip(searchsorted(xp, inside, "right") - 1, 0, len(xp) - 2)
         widths = diff(xp)
         empty = widths == 0  # of which only a last one is ever chosen, at its end
-        slopes, starts = diff(fp) / select(empty, 1, widths), select(empty, fp[1:], fp[:-1])
+        slopes, starts = select(empty, 0, diff(fp)) / select(empty, 1, widths), select(empty, fp[1:], fp[:-1])
         values = gather(slopes, i) * (inside - gather(xp, i)) + gather(starts, i)
     values = select(x < xp[0], fp[0] if left is None else left, values)
     return select(x > xp[-1], fp[-1] if right is None else right, values)

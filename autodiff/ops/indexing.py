@@ -198,7 +198,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if out._data.ndim or ... in key:  # anything else is a scalar, not a view
         if self._written and out._node is not None and current_mode().tracer is None:
             # Its own memory: otherwise a loop that fills an array row by row would keep every version.
-            out._data = out._node.out = out._data.copy()
+            out._data = out._node.out = out._data.copy("K")
         scope = current_scope()
         if scope is None or not scope.closed:
             link(out, self, _take_slice, key)

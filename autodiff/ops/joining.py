@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.ops.registry import direct, implements, known, operand
-from autodiff.ops.shape import along, broadcast_to, concatenate, outline, reshape
+from autodiff.ops.shape import along, broadcast_to, concatenate, copy, outline, reshape
 
 
 def at_least(a: Any, ndim: int) -> Any:
@@ -41,10 +41,9 @@ def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
 def meshgrid(*xi: Any, sparse: bool = False, indexing: Any = "xy") -> tuple[Any, ...]:
     arrays = [operand(x) for x in xi]
     shapes = [line.shape for line in np.meshgrid(*map(outline, arrays), sparse=True, indexing=indexing)]
+    full = np.broadcast_shapes(*shapes)
     lines = [reshape(array, shape) for array, shape in zip(arrays, shapes)]
-    return tuple(
-        np.copy(line if sparse else broadcast_to(line, np.broadcast_shapes(*shapes))) for line in lines
-    )
+    return tuple(copy(line if sparse else broadcast_to(line, full), "C") for line in lines)
 
 
 @implements(np.vstack)

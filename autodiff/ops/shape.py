@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from autodiff.core.primitive import Kind, Primitive
+from autodiff.core.tensor import Tensor
 from autodiff.core.views import is_c_contiguous
 from autodiff.ops.conversion import astype
 from autodiff.ops.registry import Unsupported, identity, implements, operand
@@ -125,7 +126,7 @@ def copy(a: Any, order: str = "K") -> Any:
     """A Tensor with the same values and gradient, which can be written to separately."""
     if order == "C" and a.ndim > 1 and not is_c_contiguous(a):
         return reshape(ravel(a), a.shape)
-    return identity(a)
+    return identity(a) if isinstance(a, Tensor) else a.copy(order)
 
 
 @implements(np.transpose, view=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import as_axes, count, kept_shape, masked, mean, summed
 from autodiff.ops.registry import implements, operand
 from autodiff.ops.shape import broadcast_to, concatenate, permute, reshape, squeeze
+
+# For a function that passes `**options` on: a wrong keyword is then reported under its own name.
+_same_options = functools.partial(functools.wraps, assigned=())
 
 
 def _variance(
@@ -71,13 +75,15 @@ def nanvar(
 
 
 @implements(np.std)
+@_same_options(var)
 def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return _root(np.var(a, axis, dtype, **options))
+    return _root(var(a, axis, dtype, **options))
 
 
 @implements(np.nanstd)
+@_same_options(nanvar)
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return _root(np.nanvar(a, axis, dtype, **options))
+    return _root(nanvar(a, axis, dtype, **options))
 
 
 @implements(np.ptp)
@@ -165,13 +171,15 @@ def _numbers(a: Any, where: Any) -> Any:
 
 
 @implements(np.nansum)
+@_same_options(reduction.sum)
 def nansum(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return np.sum(_without_nans(a, 0), axis, dtype, **options)
+    return reduction.sum(_without_nans(a, 0), axis, dtype, **options)
 
 
 @implements(np.nanprod)
+@_same_options(cumulative.prod)
 def nanprod(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return np.prod(_without_nans(a, 1), axis, dtype, **options)
+    return cumulative.prod(_without_nans(a, 1), axis, dtype, **options)
 
 
 @implements(np.nancumsum)
@@ -197,13 +205,15 @@ def _nan_extreme(extreme: Any, worst: float, a: Any, axis: Any, options: dict[st
 
 
 @implements(np.nanmax)
+@_same_options(reduction.max)
 def nanmax(a: Any, axis: Any = None, **options: Any) -> Any:
-    return _nan_extreme(np.max, -np.inf, a, axis, options)
+    return _nan_extreme(reduction.max, -np.inf, a, axis, options)
 
 
 @implements(np.nanmin)
+@_same_options(reduction.min)
 def nanmin(a: Any, axis: Any = None, **options: Any) -> Any:
-    return _nan_extreme(np.min, np.inf, a, axis, options)
+    return _nan_extreme(reduction.min, np.inf, a, axis, options)
 
 
 def _nan_position(position: Any, worst: float, a: Any, axis: int | None, keepdims: bool) -> Any:

@@ -19,6 +19,7 @@ from autodiff.ops.shape import (
     as_shape,
     broadcast_to,
     concatenated,
+    copy,
     flip,
     ravel,
     reshape,
@@ -36,7 +37,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     copies = broadcast_to(
         reshape(a, with_length(a.shape, axis, n, 1)), with_length(a.shape, axis, n, repeats)
     )
-    return reshape(copies, with_length(a.shape, axis, n * repeats))
+    return copy(reshape(copies, with_length(a.shape, axis, n * repeats)), "C")
 
 
 @implements(np.tile)
@@ -45,7 +46,7 @@ def tile(A: Any, reps: Any) -> Any:
     a = at_least(A, len(reps))
     pairs = list(zip((1,) * (a.ndim - len(reps)) + reps, a.shape))
     copies = broadcast_to(reshape(a, [k for n in a.shape for k in (1, n)]), list(itertools.chain(*pairs)))
-    return reshape(copies, [count * n for count, n in pairs])
+    return copy(reshape(copies, [count * n for count, n in pairs]), "C")
 
 
 @implements(np.resize)

@@ -142,6 +142,20 @@ class Case:
         return f"{self.name}-{self.label}" if self.label else self.name
 
 
+def _of_arrays(function, call):
+    """`function` as one that takes the data for each `Array` in `call`, and returns a flat list."""
+    leaves, structure = flatten(call)
+    slots = [i for i, leaf in enumerate(leaves) if isinstance(leaf, Array)]
+    fixed = [None if i in slots else leaf for i, leaf in enumerate(leaves)]
+
+    def run(*values):
+        given = dict(zip(slots, values, strict=True))
+        args, kwargs = unflatten(structure, [given.get(i, leaf) for i, leaf in enumerate(fixed)])
+        return flatten(function(*args, **kwargs))[0]
+
+    return run
+
+
 class Example:
     """One call of a case, as a function of its arrays alone."""
 
@@ -149,9 +163,10 @@ class Example:
         self.case, self.draw = case, draw
         self.call = case.calls(draw)
         self.rng = np.random.default_rng(draw.integer(0, 2**16))
-        self._leaves, self._structure = flatten(self.call)
-        self.arrays = [leaf for leaf in self._leaves if isinstance(leaf, Array)]
-        self._function = case.function or reduce(getattr, case.name.split("."), np)
+        self.arrays = [leaf for leaf in flatten(self.call)[0] if isinstance(leaf, Array)]
+        function = case.function or reduce(getattr, case.name.split("."), np)
+        self.ours = _of_arrays(function, self.call)
+        self._reference = _of_arrays(case.reference or function, self.call)
 
     def __repr__(self):
         return f"{self.case}{self.call}"
@@ -159,18 +174,8 @@ class Example:
     def sample(self, dtype):
         return [array.sample(self.rng, dtype) for array in self.arrays]
 
-    def _run(self, function, values):
-        values = iter(values)
-        leaves = [next(values) if isinstance(leaf, Array) else leaf for leaf in self._leaves]
-        args, kwargs = unflatten(self._structure, leaves)
-        return flatten(function(*args, **kwargs))[0]
-
-    def ours(self, *values):
-        """The results, as a flat list."""
-        return self._run(self._function, values)
-
     def reference(self, *values):
-        return self._run(self.case.reference or self._function, [value.copy() for value in values])
+        return self._reference(*[value.copy() for value in values])
 
     def accepts(self, values):
         try:

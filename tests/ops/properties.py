@@ -147,19 +147,19 @@ def check_jvp(f):
 
 def with_gradient(example, values):
     """The example as a function that returns its gradient beside its results, where it has one."""
-    f = Smooth(example, values)
+    f, ours = Smooth(example, values), example.ours
+    if not (f.usable and example.case.order):
+        return ours
+    weights = f.weights
 
     def function(*xs):
-        outs = example.ours(*xs)
-        if not (f.usable and example.case.order):
-            return outs
-
         def loss(floats):
             floats = iter(floats)
-            outs = example.ours(*(next(floats) if inexact(x) else x for x in xs))
-            return inner(f.weights, filter(inexact, outs))
+            outs = ours(*[next(floats) if inexact(x) else x for x in xs])
+            return inner(weights, filter(inexact, outs)), outs
 
-        return [*outs, *ad.grad(loss)([x for x in xs if inexact(x)])]
+        grads, outs = ad.grad(loss, has_aux=True)([x for x in xs if inexact(x)])
+        return [*outs, *grads]
 
     return function
 
@@ -180,8 +180,10 @@ def check_vmap(example, dtype):
     assert_same(ad.vmap(function, in_axes=tuple(axes))(*map(ad.Tensor, stacked)), wanted, example.case.slack)
 
 
-def check_jit(example, dtype):
+def check_jit(example):
     """Results and gradients on fresh data. The third call and the fourth run compiled code."""
+    accepted = [dtype for dtype in example.case.dtypes if example.accepts(example.sample(dtype))]
+    dtype = example.draw.choice(accepted[0], example.draw.choice(*accepted))
     rows = [row for row in (example.sample(dtype) for _ in range(8)) if example.accepts(row)][:4]
     assert len(rows) == 4
     function = with_gradient(example, rows[0])

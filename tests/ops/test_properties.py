@@ -26,4 +26,4 @@ def test_value_derivatives_jvp_and_vmap(case, data):
 @pytest.mark.parametrize("case", [case for case in ALL if case.static], ids=str)
 def test_jit(case):
     for example in seeded_examples(case, 1 + EXAMPLES // 50):
-        properties.check_jit(example, example.draw.choice(*case.dtypes))
+        properties.check_jit(example)

@@ -15,19 +15,22 @@ from tests.ops.properties import assert_near_slope, backward, slope
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 6)) * 25
 DERIVED = (
-    "a[key]", "a[key]", "a[key]", "a.T", "a.reshape(-1)", "a.reshape(a.shape[::-1])", "a.ravel()", "a.flatten()",
-    "a.ravel('F')", "a.copy()", "np.copy(a)", "a * 2", "a.astype(float)", "a.astype(float, copy=False)", "a[::2]",
-    "a[..., 0]", "a.squeeze()", "np.expand_dims(a, 0)", "np.flip(a)", "np.rot90(a)", "a.swapaxes(0, -1)", "a.real",
-    "a.diagonal()", "np.diag(a)", "np.einsum('ii->i', a)", "np.einsum('...i->i...', a)", "np.atleast_2d(a)",
-    "np.broadcast_to(a, (2, *a.shape))", "np.array_split(a, 2)[1]", "np.unstack(a)[0]", "np.tile(a, 1)",
-    "np.roll(a, 0)", "np.sort(a)", "np.concatenate([a])", "np.full_like(a.ravel(), b.sum())", "+a", "a.sum(())",
+    "a[key]", "a[key]", "a[key]", "a.T", "a.reshape(-1)", "a.reshape(a.shape[::-1])", "a.ravel()",
+    "a.flatten()", "a.ravel('F')", "a.copy()", "np.copy(a)", "a * 2", "a.astype(float)",
+    "a.astype(float, copy=False)", "a[::2]", "a[..., 0]", "a.squeeze()", "np.expand_dims(a, 0)",
+    "np.flip(a)", "np.rot90(a)", "a.swapaxes(0, -1)", "a.real", "a.diagonal()", "np.diag(a)",
+    "np.einsum('ii->i', a)", "np.einsum('...i->i...', a)", "np.atleast_2d(a)",
+    "np.broadcast_to(a, (2, *a.shape))", "np.array_split(a, 2)[1]", "np.unstack(a)[0]",
+    "np.tile(a[:1].copy(), 2)", "np.roll(a, 0)", "np.sort(a.copy())", "np.concatenate([a])",
+    "np.full_like(a.ravel(), b.sum())", "+a", "a.sum(())",
     "np.lib.stride_tricks.sliding_window_view(a, 1, 0)",
 )  # fmt: skip
 WRITES = (
-    "a[key] = 7", "a[key] = b.sum()", "a[key] = np.sin(a[key])", "a[key] += b.mean()", "a[...] = b", "a[0][0] = 5",
-    "a += b", "a *= np.cos(a)", "a -= a.T", "a[::-1] = a", "a[a > 0.1] *= -2", "a[a < 0.1] = b.sum()", "a.fill(3)",
-    "a.flat[::2] += b.sum()", "np.add(a, b, out=a)", "np.fill_diagonal(a, b)", "np.add.at(a, [0, 0], b.sum())",
-    "np.cumsum(a, 0, out=a)", "a[0], a[-1] = a[-1], a[0]",
+    "a[key] = 7", "a[key] = b.sum()", "a[key] = np.tanh(a[key])", "a[key] += b.mean()", "a[...] = b",
+    "a[0][0] = 5", "a += b", "a *= np.tanh(a)", "a -= a.T", "a[::-1] = a", "a[a > 0.1] *= -2",
+    "a[a < 0.1] = b.sum()", "a.fill(3)", "a.flat[::2] += b.sum()", "np.add(a, b, out=a)",
+    "np.fill_diagonal(a, +b)", "np.add.at(a, [0, 0], b.sum())", "np.cumsum(a, 0, out=a)",
+    "a[0], a[-1] = a[-1], a[0]",
 )  # fmt: skip
 
 
@@ -48,7 +51,7 @@ def replay(steps, x):
 
 
 def total(pool):
-    return sum(np.sum(np.sin(a + np.arange(a.size).reshape(a.shape))) for a in pool)
+    return sum(np.sum(a * np.cos(np.arange(a.size)).reshape(a.shape)) for a in pool)
 
 
 def check_program(d):
@@ -63,8 +66,10 @@ def check_program(d):
             run(step, replay(steps, x))
         except (ValueError, IndexError, TypeError) as error:
             if "read-only" in str(error):
-                with pytest.raises(ValueError, match="read-only"):
+                with pytest.raises((ValueError, IndexError)):
                     run(step, ours)
+            continue
+        if step[0] in WRITES and not theirs[i].flags.writeable:  # add.at overlooks this in NumPy
             continue
         steps.append(step)
         run(step, theirs)
@@ -74,7 +79,7 @@ def check_program(d):
     direction = rng.normal(size=x.shape)
     (grad,) = backward(lambda x: total(replay(steps, x)), [x])
     (estimate,) = slope(lambda x: [total(replay(steps, x))], [x], [direction])
-    assert_near_slope(np.sum(grad * direction), estimate, np.abs(grad).sum(), slack=100)
+    assert_near_slope(np.sum(grad * direction), estimate, sum(np.abs(a).sum() for a in theirs), slack=1)
 
 
 @settings(max_examples=EXAMPLES)

@@ -180,7 +180,7 @@ CASES = [
     ),
     Case(
         "compress",
-        lambda d: call(Array((2,), dtype="bool"), x := d.array(1), d.axis_or_none(x)),
+        lambda d: call(Array((2,), dtype="bool"), x := d.array(1, least=1), d.axis_or_none(x)),
         static=False,
     ),
     Case("extract", lambda d: call(Array((x := d.array()).shape, dtype="bool"), x), static=False),
