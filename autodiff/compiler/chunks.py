@@ -15,7 +15,7 @@ from autodiff.compiler.tasks import Call, Store
 
 # Work is in vector instructions, of which a core does about ten thousand in a microsecond.
 _ALONE = 100_000  # less than this does not repay moving half of its data to another core
-_FOLLOWING = 8_000  # but if half of its data is there already, this much repays leaving it there
+_FOLLOWING = 4_000  # but if half of its data is there already, this much repays leaving it there
 _CHUNK = 160_000
 _CACHE_LINE = 64
 

@@ -90,7 +90,11 @@ def load(buffer: Buffer, offset: int, strides: Strides, index: Expr | None = Non
 
 
 def cast(expr: Expr, dtype: DType) -> Expr:
-    return expr if expr.dtype == dtype else node("astype", dtype, (expr,))
+    if expr.dtype == dtype:
+        return expr
+    if expr.op == "const" and expr.dtype == BOOL:
+        return constant(expr.source, dtype)
+    return node("astype", dtype, (expr,))
 
 
 def remap(expr: Expr, move: Remap, only_where: Expr | None = None) -> Expr:
@@ -157,7 +161,7 @@ class Axis(NamedTuple):
 
 def resolve(key: Sequence[Any], shape: Shape) -> tuple[list[int], list[Axis]]:
     """Where a basic index starts on each axis of `shape`, and the axes of its result."""
-    entries = list(key) if ... in key else [*key, ...]
+    entries: list[Any] = list(key) if ... in key else [*key, ...]
     at = entries.index(...)
     entries[at : at + 1] = [slice(None)] * (len(shape) + 1 - sum(entry is not None for entry in entries))
     starts: list[int] = []

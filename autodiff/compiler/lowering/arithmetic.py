@@ -97,8 +97,12 @@ def _where(tasks: Tasks, op: Op, condition: Any, *choices: Any) -> Formula | Non
     shape, dtype = op.out.shape, op.out.dtype
     if not all(_fits(choice, dtype) for choice in choices):
         return None
-    options = [operand(tasks, choice, shape, dtype) for choice in choices]
-    return Formula(combine("where", operand(tasks, condition, shape, BOOL), *options), shape)
+    test = operand(tasks, condition, shape, BOOL)
+    if test.op == "const":
+        return Formula(operand(tasks, choices[not test.source], shape, dtype), shape)
+    return Formula(
+        combine("where", test, *(operand(tasks, choice, shape, dtype) for choice in choices)), shape
+    )
 
 
 def _astype(tasks: Tasks, op: Op, x: Formula) -> Formula:

@@ -10,7 +10,8 @@ from autodiff.compiler.tasks import Product, Tasks
 from autodiff.program.ir import Op
 
 _TINY = 256  # multiplications in one matrix product
-_HUGE = 2**27  # past this the operands outgrow the cache, and BLAS's packing pays
+# Past this many multiplications, or bytes in the right operand, the cache is outgrown and BLAS's packing pays.
+_HUGE, _HUGE_B = 2**27, 2**22
 _DEEP = 512  # a sum several times this long is cut into parts, for accuracy, the cache and the threads
 
 
@@ -36,7 +37,7 @@ def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> 
     (m, k), n = a.shape[-2:], b.shape[-1]
     a, b = tasks.store(a), b if _has_dense_rows(b) else tasks.dense(b)
     a, b = a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))
-    if k < 4 * _DEEP or m * n > 64 * _DEEP:
+    if k < 2 * _DEEP or m * n > 256 * _DEEP:
         result = tasks.empty((*batch, m, n), a.expr.dtype)
         tasks.done.append(Product(a, b, result.expr.source))
         return result
@@ -62,7 +63,9 @@ def _matmul(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
         if m > n:
             return _swapped(_thin(tasks, _swapped(b), _swapped(a), batch))
         return _thin(tasks, a, b, batch)
-    if math.prod((m, n, k)) > _HUGE and min(m, n, k) > 128:
+    if (math.prod((m, n, k)) > _HUGE and min(m, n, k) > 128) or (
+        m >= 16 and k * n * dtype.itemsize > _HUGE_B
+    ):
         return None
     if not _has_dense_rows(b) and b.expr.is_stored and _has_dense_rows(_swapped(a)) and m < k:
         return _swapped(_as_kernel(tasks, _swapped(b), _swapped(a), batch))  # less to transpose this way
