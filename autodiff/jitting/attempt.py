@@ -140,8 +140,8 @@ class Attempt:
             raise Doubt(f"it stores a value in {where}", changed[0].place.line if changed else None)
         if watch.refusal is not None:
             raise watch.refusal
-        if (line := self.watch.path.skipped_by(watch.path)) is not None:
-            raise another_way(line)
+        if (skipped := self.watch.path.skipped_by(watch.path)) is not None:
+            raise another_way(*skipped)
         return result
 
 

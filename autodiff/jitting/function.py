@@ -28,8 +28,8 @@ from autodiff.jitting.guards import same_value
 from autodiff.jitting.inputs import Policy, is_array
 from autodiff.jitting.path import Path
 from autodiff.jitting.standins import INT_LIMIT
+from autodiff.jitting.tracing import LISTENERS, is_debugging
 from autodiff.jitting.trust import users_line
-from autodiff.jitting.watch import WATCHED, is_debugging
 
 MAX_PROGRAMS = 32
 MAX_CREDIT = 16  # compilations that a function gets for nothing; one for a new shape counts as half
@@ -56,7 +56,7 @@ def jit(function: Callable[..., Any] | None = None, strict: bool = False) -> Any
 
     @functools.wraps(function, updated=())
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if WATCHED:
+        if LISTENERS:  # inside a watched call it must run plainly, to be seen
             return cache.call(args, kwargs, None)
         latest = cache.latest
         if (result := latest(args, kwargs)) is MISS:
@@ -100,7 +100,7 @@ class Cache:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], tried: Any) -> Any:
         """A call that the latest program did not take."""
         mode = current_mode()
-        if mode.tracer is not None or mode.wide or threading.get_ident() in WATCHED:
+        if mode.tracer is not None or mode.wide or threading.get_ident() in LISTENERS:
             return self.function(*args, **kwargs)
         for program in reversed(self.programs):
             if program.call is not tried and (result := program.call(args, kwargs)) is not MISS:

@@ -45,6 +45,11 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
+def line_at(code: CodeType, offset: int) -> Line:
+    numbers = (number for start, stop, number in code.co_lines() if start <= offset < stop)
+    return Line(code.co_filename, next(numbers, None) or code.co_firstlineno)
+
+
 @functools.lru_cache(256)
 def _uses(code: CodeType, file: str) -> dict[int, Use]:
     """What the instructions name, by offset. Code objects from two files can be equal, hence `file`."""
@@ -118,12 +123,11 @@ class Path:
             known |= offsets
         return grew
 
-    def skipped_by(self, other: Path) -> Line | None:
-        """A line that only this path ran, within the code that both entered."""
+    def skipped_by(self, other: Path) -> tuple[CodeType, int] | None:
+        """An instruction that only this path ran, within the code that both entered."""
         for key, (code, offsets) in self.user.items():
             if key in other.user and (skipped := offsets - other.user[key][1]):
-                numbers = (n for start, stop, n in code.co_lines() if start <= min(skipped) < stop)
-                return Line(code.co_filename, next(numbers, None) or code.co_firstlineno)
+                return code, min(skipped)
         return None
 
 
