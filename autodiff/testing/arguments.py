@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -35,6 +36,11 @@ def bind(
             "gradcheck: there is nothing to check. Pass float or complex arguments (3.0, not 3: integers are "
             "passed on as they are), or name variables or a model with wrt=."
         )
+
+    counts = Counter(variables.values())
+    variables = {
+        t: name if counts[name] == 1 else f"{name} (#{i})" for i, (t, name) in enumerate(variables.items())
+    }
 
     def call() -> Any:
         # Copies, since f may write into its arguments.
@@ -73,7 +79,8 @@ def _named(wrt: Any, path: str) -> Iterator[tuple[Tensor, str]]:
             )
         yield wrt, wrt.name or path
     elif hasattr(wrt, "named_parameters"):
-        yield from ((p, name) for name, p in dict(wrt.named_parameters()).items() if p.requires_grad)
+        prefix = "" if path == "wrt" else f"{path}."
+        yield from ((p, prefix + name) for name, p in wrt.named_parameters() if p.requires_grad)
     elif isinstance(wrt, Mapping):
         for key, value in wrt.items():
             for tensor, name in _named(value, str(key)):

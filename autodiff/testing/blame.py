@@ -30,9 +30,19 @@ class Audit(NamedTuple):
 
     @property
     def unclear(self) -> bool:
-        """Whether its rule stays in doubt. The library's own are tested where their slopes are not faint."""
-        doubts = [Status.UNSURE] if is_built_in(self.node) else [Status.UNSURE, Status.FAINT]
-        return bool(self.survey.having(*doubts))
+        """Whether its rule stays in doubt.
+
+        A faint slope, as where tanh saturates, is accepted of a rule that is right where slopes are clear.
+        The library's own rules are tested there, and the user's are tried closer to zero.
+        """
+        if self.survey.having(Status.UNSURE):
+            return True
+        if not self.survey.having(Status.FAINT) or is_built_in(self.node):
+            return False
+        problem = self.survey.problem
+        closer = (problem.moved([x / 4**n for x in problem.point]) for n in range(1, 6))
+        statuses = (Survey(rows_for(p)).run().status for p in closer if p and np.isfinite(p.value).all())
+        return next((status for status in statuses if status != Status.FAINT), None) != Status.RIGHT
 
     @property
     def place(self) -> str:
@@ -65,22 +75,32 @@ def audits(problem: Problem) -> Iterator[Audit]:
     reached = [(node, node.grad) for node in reversed(problem.operations) if node.grad is not None]
     for node, cotangent in sorted(reached, key=lambda pair: is_built_in(pair[0])):
         wanted = flat(np.asarray(cotangent != 0) * (1 + 1j if np.iscomplexobj(node.out) else 1)) != 0
+        wanted |= getattr(node, "blamed", False)  # a NaN spreads even where the cotangent is 0
         if wanted.any():
             built_in = is_built_in(node)
             rows = rows_for(_alone(node, on_path), wanted, few=1 if built_in else FEW_OUTPUTS)
             survey = Survey(rows, few=2 if built_in else FEW_ELEMENTS).run()
-            yield Audit(node, survey, survey.status >= Status.OUTSIDE and not _breaks_a_tie(survey))
+            yield Audit(node, survey, survey.status >= Status.OUTSIDE and not _shares_a_tie(survey))
 
 
-def _breaks_a_tie(survey: Survey) -> bool:
-    """Whether the rule just gave one of several tied elements a slope that one of them has close by."""
-    worst, around = survey.worst, survey.gradients_around_kink()
-    if around is None or not np.isfinite(worst.claimed).all():
+def _shares_a_tie(survey: Survey) -> bool:
+    """Whether a rule that disagrees with the slopes merely divides the gradient among tied elements.
+
+    It must be right close by, give no share larger than any that it gives there, and have them add up.
+    """
+    worst, beside = survey.worst, survey.beside()
+    which, positions, _ = worst.line
+    x = survey.problem.point[which]
+    tied = np.count_nonzero(np.isin(x, x[positions])) > np.unique(x[positions]).size
+    if beside is None or not np.isfinite(worst.claimed).all() or not (tied or survey.worst_is_at_kink()):
         return False
-    if len(worst.line.positions) > 1:  # whatever the shares are, they must add up when all move alike
-        return bool(np.ptp(worst.line.direction) > 0)
-    low, high = np.nanmin(around, initial=0), np.nanmax(around, initial=0)
-    return bool(1.01 * low <= worst.claimed[worst.row] <= 1.01 * high)
+    nearby = beside.pull(survey.rows.weights[worst.row])[0][which]
+    low, high = 1.01 * np.nanmin(nearby, initial=0), 1.01 * np.nanmax(nearby, initial=0)
+    return (
+        (len(positions) > 1 or low <= worst.claimed[worst.row] <= high)
+        and survey.together(which).status != Status.WRONG
+        and Survey(rows_for(beside)).run().status < Status.OUTSIDE
+    )
 
 
 def _alone(node: Node, on_path: set[Node]) -> Problem:

@@ -70,12 +70,13 @@ class Inquiry:
         if survey.status > Status.KINK and not all(problem.repeats() for _ in range(8)):
             return messages.not_repeatable()
         kinked = bool(survey.having(Status.KINK, Status.OUTSIDE, Status.UNSURE))
-        checked = _until_guilty(problem) if survey.status > Status.KINK else []
+        settled = Status.RIGHT if moved else Status.KINK  # for a kink there is still the point beside it
+        checked = _until_guilty(problem) if survey.status > settled else []
         if checked and checked[-1].guilty:
             return messages.failure(survey, survey.worst, checked, what)
         if survey.status >= Status.OUTSIDE:
             # Where f has no derivative, rules that are each right may add up to any value.
-            kinked = survey.gradients_around_kink() is not None
+            kinked = survey.worst_is_at_kink()
             if not kinked or not np.isfinite(survey.worst.claimed).all():
                 return messages.failure(survey, survey.worst, checked, what)
         if not np.isfinite(problem.value).all():

@@ -78,14 +78,17 @@ class Ladder:
         return Slope(value[chosen], error[chosen], step[chosen])
 
     def flat(self, longest: float) -> Vector:
-        """Whether no step up to `longest` changed the output at all."""
-        return ~np.any([sides for step, *sides in self.rungs.values() if step <= longest], (0, 1))
+        """Whether no step up to `longest` changed the output at all: on the left, and on the right."""
+        return ~np.any([sides for step, *sides in self.rungs.values() if step <= longest], 0)
 
-    def stairs(self, longest: float, tallest: Vector) -> Vector:
-        """Rounding beyond the known noise: scatter that stays level as the step grows. Curvature's grows."""
+    def stairs(self, longest: float, slope: Vector) -> Vector:
+        """Rounding beyond the known noise: scatter that stays level as the step grows, unlike curvature's.
+
+        To count as rounding it must be small, both beside the values and beside what `slope` does to them.
+        """
         _, error, step = self.slopes()
         scatter = error * step
-        tallest = np.minimum(tallest, self.noise * _COARSEST)
+        tallest = np.clip(self.noise * _COARSEST, slope * longest / 1e4, slope * longest / SAFETY)
         level = (scatter[2:] < 4 * scatter[:-2]) & (step[2:] <= longest) & (scatter[2:] < tallest)
         return scatter[2:].max(0, where=level & (scatter[2:] > 8 * self.noise), initial=0)
 

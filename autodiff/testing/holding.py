@@ -112,7 +112,7 @@ def _called_by_user() -> bool:
 def holding(values: Iterable[tuple[Tensor, Any]], known: Journal | None = None) -> Iterator[Journal]:
     """Give some leaves other values for the length of a block, and then undo all that it wrote.
 
-    If the journal of an earlier run says what that will be, the block runs with no tracer, as users' code does.
+    If an earlier run's journal says what that will be, the block runs with no tracer, as users' code does.
     """
     journal = known or Journal()
     try:

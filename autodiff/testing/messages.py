@@ -29,7 +29,6 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
     if pattern is not None:
         lines["pattern"] = pattern
     kinks = [audit for audit in audits if audit.kinked]
-    unclear = [audit for audit in audits if audit.unclear]
     if culprit is not None:
         argument = culprit.survey.problem.inputs[culprit.survey.worst.line.which].name
         lines["guilty operation"] = f"{culprit.place}, in its rule for {argument}"
@@ -37,7 +36,7 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
         lines["likely cause"] = (
             f"every rule is right, but the gradient stops at {', '.join(problem.cuts[:3])}"
         )
-    elif unclear:
+    elif unclear := [audit for audit in audits if audit.unclear]:
         lines["likely cause"] = f"{unclear[0].place}, whose rule could not be cleared"
     elif kinks:
         lines["likely cause"] = f"f has a slope here, but is computed through a kink of {kinks[0].place}"
@@ -50,7 +49,7 @@ def failure(survey: Survey, finding: Finding, audits: Sequence[Audit], what: str
     error = GradientError(_table(f"gradcheck: {what} with respect to {block.name} is wrong.", lines))
     error.argument, error.pattern = block.name, pattern
     error.analytic, error.numeric = float(finding.claimed[finding.row]), float(finding.measured[finding.row])
-    error.index = block.index(finding.line.positions[0]) if len(finding.line.positions) == 1 else None
+    error.index = block.locate(finding.line.positions[0]) if len(finding.line.positions) == 1 else None
     error.operation = culprit and operation_name(culprit.node)
     return error
 
@@ -106,7 +105,7 @@ def imprecise(survey: Survey, finding: Finding, obstacle: str, what: str) -> Inc
     lines = _values(finding, survey.rows)
     lines["reason"] = "the function jumps or is too steep here, or rounding drowns its changes"
     lines["nor rule by rule"] = obstacle
-    lines["way out"] = "check at another point, or without any large constant term"
+    lines["way out"] = "check at another point, drop large constant terms, and keep primitives in float64"
     return InconclusiveError(
         _table(f"gradcheck: cannot tell if {what} with respect to {name} is right.", lines)
     )

@@ -26,7 +26,7 @@ def pattern_of(problem: Problem, line: Line, node: Node | None = None) -> str | 
     positions = np.flatnonzero(np.isfinite(problem.point[which]))
     if positions.size > FEW_ELEMENTS:
         positions = np.union1d(rng.choice(positions, _SAMPLE, replace=False), line.positions[:1])
-    found = [survey.probe(survey.element(which, position)) for position in positions]
+    found = [survey.probe(survey.element(which, position)) for position in positions.tolist()]
     found = [finding for finding in found if finding.status not in (Status.KINK, Status.OUTSIDE)]
     wrong = np.array([finding.status == Status.WRONG for finding in found])
     if not wrong.any():

@@ -168,13 +168,15 @@ class Probe:
         self.size = np.fmax(self.size, np.abs(around).min(0) - SAFETY * self.ladder.noise / self.longest)
         finding = self._weigh()
         # A primitive may round more coarsely than the graph shows. Small steps then see only a flat stair.
-        stairs = self.ladder.stairs(self.longest, self.size * self.longest / SAFETY)
-        near = np.abs(finding.claimed - finding.measured) + finding.margin < np.abs(finding.claimed) / 100
-        confirmed = (finding.statuses == Status.RIGHT) | ((finding.statuses <= Status.UNSURE) & near)
-        coarser = ~confirmed & (stairs > self.ladder.noise)
+        stairs = self.ladder.stairs(self.longest, self.size)
+        coarser = (finding.statuses != Status.RIGHT) & (stairs > self.ladder.noise)
         if coarser.any():
             self.ladder.noise = np.where(coarser, stairs, self.ladder.noise)
-            finding = self._weigh()
+            before, finding = finding.statuses, self._weigh()
+            # The stairs are a guess, which may clear a gradient but not convict one.
+            finding.statuses[:] = np.minimum(
+                finding.statuses, np.where(before < Status.OUTSIDE, before, Status.WRONG)
+            )
         if finding.status == Status.WRONG:
             finding.statuses[(finding.statuses == Status.WRONG) & self._too_fine(finding)] = Status.FAINT
         return finding
@@ -186,7 +188,8 @@ class Probe:
         undecided = statuses == Status.UNSURE
         statuses[undecided & self._only_rounding(self.ladder.slopes()).any(0)] = Status.FAINT
         statuses[undecided & (self._compare(self.ladder.best()) == Status.RIGHT)] = Status.RIGHT
-        statuses[(self.claimed == 0) & self.ladder.flat(self.longest)] = Status.RIGHT
+        flat = (self.claimed == 0) & self.ladder.flat(self.longest)
+        statuses[flat.all(0)] = Status.RIGHT
         undecided &= statuses != Status.RIGHT
         # What remains may be a kink, a jump or the edge of the domain, where each side has its own slope.
         on_left, on_right = self._compare(left), self._compare(right)
@@ -194,7 +197,9 @@ class Probe:
         refuted = np.where(edge, np.maximum(on_left, on_right), np.minimum(on_left, on_right)) == Status.WRONG
         between = (left.value - self.claimed) * np.sign(right.value - self.claimed) < 0
         split = np.abs(left.value - right.value) > self._margin(left) + self._margin(right)
-        statuses[undecided & (split | (np.minimum(on_left, on_right) == Status.RIGHT))] = Status.KINK
+        statuses[undecided & (split | flat.any(0) | (np.minimum(on_left, on_right) == Status.RIGHT))] = (
+            Status.KINK
+        )
         outside = undecided & refuted & (edge | ~between)
         statuses[outside] = np.where(split, Status.OUTSIDE, Status.WRONG)[outside]
         one_side = np.where(left.error < right.error, left, right)
@@ -210,7 +215,9 @@ class Probe:
         hair = np.array([self._claimed_at(-16 * _EPS), self._claimed_at(16 * _EPS)])
         away = np.array([self._claimed_at(-step), self._claimed_at(step)])
         turns = np.abs(away.mean(0) - finding.claimed) > gap / 3
-        turns |= np.abs(away - finding.claimed).max(0) > np.maximum(gap, np.abs(finding.claimed)) / 3
+        swing = np.abs(away - finding.claimed).max(0)  # two swings of about the gap may cancel by chance
+        turns |= (swing > np.maximum(gap, np.abs(finding.claimed)) / 3) & (swing < 100 * gap)
+        turns |= np.isnan(away).any(0) & np.isfinite(self.ladder.best().error)
         return turns & (np.abs(hair - finding.measured) > gap / 3).any(0)
 
     def _claimed_at(self, step: float) -> Vector:

@@ -49,13 +49,13 @@ class Block(NamedTuple):
         """The inverse of `flat`."""
         return np.ascontiguousarray(vector).view(self.value.dtype).reshape(self.value.shape)[()]
 
-    def index(self, position: int) -> tuple[int, ...]:
+    def locate(self, position: int) -> tuple[int, ...]:
         """The index of the element that holds a position of the flat vector."""
         return tuple(map(int, np.unravel_index(position * 8 // self.value.itemsize, self.value.shape)))
 
     def element(self, position: int) -> str:
         """The same as text, such as `w[2, 0]` or `z[1].imag`."""
-        index = str(list(self.index(position))) if self.value.ndim else ""
+        index = str(list(self.locate(position))) if self.value.ndim else ""
         return self.name + index + ((".real", ".imag")[position % 2] if self.value.dtype.kind == "c" else "")
 
 

@@ -12,9 +12,11 @@ from autodiff.testing.probe import Finding, Line, Probe, Rows, Status
 from autodiff.testing.problem import Problem, Vector, norm
 
 FEW_OUTPUTS = 32  # up to this many get a backward pass each
-FEW_ELEMENTS = 64  # up to this many in an input are moved one at a time
+FEW_ELEMENTS = 64  # up to this many in an input are moved one at a time,
+_FEW_IN_ALL = 256  # unless all inputs together have more than this
 _BAND = 64  # elements whose effects differ by less than this factor share a direction
 _BANDS = 6
+_ROUGH = (Status.KINK, Status.UNSURE, Status.OUTSIDE)
 
 
 def random_signed(rng: np.random.Generator, shape: Any) -> Vector:
@@ -51,7 +53,7 @@ class Survey:
 
     def __init__(self, rows: Rows, few: int = FEW_ELEMENTS) -> None:
         self.rows, self.problem = rows, rows.problem
-        self._few = few
+        self._few = few if sum(map(len, self.problem.point)) <= _FEW_IN_ALL else 2
         self._rng = np.random.default_rng(1)
         self._scales = [scales_of(block.value) for block in self.problem.inputs]
         self._start = 0  # the rung that served last is the best guess for the next line
@@ -100,15 +102,17 @@ class Survey:
         for suspect in sorted(found, key=lambda finding: -finding.gaps.max()):
             if suspect.status == Status.WRONG and self._confirm(suspect):
                 return
-        kinks = np.array([f.line.positions[0] for f in found if f.status == Status.KINK])
-        if kinks.size > 1:
-            self._together(which, positions)
+        if sum(finding.status == Status.KINK for finding in found) > 1:
+            self._check_shares(which)
 
-    def _together(self, which: int, positions: Any) -> None:
+    def together(self, which: int) -> Finding:
         """Tied elements stay tied when all move alike, which shows whether their shares add up."""
+        positions = np.flatnonzero(np.isfinite(self.problem.point[which]))
         direction = np.full(positions.size, np.median(self._scales[which][positions]))
-        finding = self.probe(Line(which, positions, direction), thorough=True)
-        if finding.status == Status.WRONG:
+        return self.probe(Line(which, positions, direction), thorough=True)
+
+    def _check_shares(self, which: int) -> None:
+        if (finding := self.together(which)).status == Status.WRONG:
             self.findings.append(finding)
 
     def _confirm(self, suspect: Finding) -> bool:
@@ -116,22 +120,25 @@ class Survey:
         return self.findings[-1].status == Status.WRONG
 
     def _directions(self, which: int, positions: Any) -> None:
-        narrowed = False
+        rough = []
         for line in self._lines(which, positions):
             finding = self.probe(line)
             if finding.status == Status.WRONG:
                 if self._confirm(self._narrow(finding)) or self._confirm(finding):
                     self._largest(which, line.positions)
                     return
-            elif finding.status in (Status.KINK, Status.OUTSIDE):
-                # Kinks of both senses add up along a random direction, so only an element can be judged.
-                self.findings.append(finding._replace(statuses=np.minimum(finding.statuses, Status.KINK)))
-                if not narrowed and len((single := self._narrow(finding)).line.positions) == 1:
-                    self._confirm(single)
-                    self._together(which, positions)
-                narrowed = True
+            elif finding.status in _ROUGH:
+                rough.append(finding)
             else:
                 self.findings.append(finding)
+        if rough:
+            # Kinks and jumps of both senses add up along a random direction: only an element can be judged.
+            single = self._narrow(rough[0])
+            if len(single.line.positions) == 1:
+                self._confirm(single)
+                self._check_shares(which)
+            worst = Status.UNSURE if single.status == Status.UNSURE else Status.KINK
+            self.findings += [f._replace(statuses=np.minimum(f.statuses, worst)) for f in rough]
 
     def _largest(self, which: int, positions: Any) -> None:
         """Where many elements are wrong, the worst is likely to be the one with the largest gradient."""
@@ -153,7 +160,7 @@ class Survey:
 
     def _narrow(self, finding: Finding) -> Finding:
         """Halve the set of elements that move, for as long as one half shows the same trouble."""
-        like = (Status.WRONG,) if finding.status == Status.WRONG else (Status.KINK, Status.OUTSIDE)
+        like = (Status.WRONG,) if finding.status == Status.WRONG else _ROUGH
         while len(finding.line.positions) > 1:
             which, positions, direction = finding.line
             halves = []
@@ -175,16 +182,14 @@ class Survey:
         shifts = (distance * scales * random_signed(self._rng, scales.size) for scales in self._scales)
         return self.problem.moved([x + shift for x, shift in zip(self.problem.point, shifts)])
 
-    def gradients_around_kink(self) -> Vector | None:
-        """The gradients a hair away from the worst finding, if they differ enough to show a kink there.
+    def worst_is_at_kink(self) -> bool:
+        """Whether the function has no derivative where the worst finding is.
 
-        Slopes may not show it: in the median of a tie, every line is straight.
+        Slopes may not show it: in the median of a tie, every line is straight. Gradients a hair away do.
         """
         worst, points = self.worst, (self.beside(1e-13) for _ in range(12))
         weights, which = self.rows.weights[worst.row], worst.line.which
-        around = np.array([point.pull(weights)[0][which] for point in points if point is not None])
-        if around.size and (
-            worst.status == Status.OUTSIDE or np.ptp(around, 0).max() > worst.gaps.max() / 30
-        ):
-            return around
-        return None
+        around = [point.pull(weights)[0][which] for point in points if point is not None]
+        return worst.status == Status.OUTSIDE or bool(
+            around and np.ptp(around, 0).max() > worst.gaps.max() / 30
+        )

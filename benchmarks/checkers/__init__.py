@@ -1,0 +1,1 @@
+"""Gradient checkers, measured on planted faults and on right but awkward functions."""
