@@ -14,7 +14,7 @@ import numpy as np
 
 from autodiff import random
 from autodiff.core.cotangent import is_finite
-from autodiff.core.graph import Node
+from autodiff.core.graph import Node, next_order
 from autodiff.core.mode import current_mode, using
 from autodiff.core.origin import SCOPE, Scope, calling_line, current_scope
 from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, apply, make_node
@@ -30,7 +30,8 @@ class Sample(Tensor):
     def _text(self, spec: str) -> str:
         tracer, tensor = current_mode().tracer, wrap(self._data)
         while isinstance(tracer, Batcher):
-            tracer, tensor = tracer.outer, tracer.batch_of(tensor)
+            tensor = tracer.batch_of(tensor)
+            tracer = tracer.outer
         with using(tracer=tracer):
             values = tensor._reveal("printing")
         formatter: Any = {"all": lambda value: format(value, spec)} if spec else None
@@ -69,6 +70,9 @@ class Batcher:
     def __init__(self, size: int) -> None:
         self.size = size
         self.outer = current_mode().tracer
+        self.used: set[Node] = set()  # the nodes of the tracking Tensors that came in through a closure
+        self._since = next_order()
+        self._holders: dict[int, weakref.ref[Tensor]] = {}  # the Tensors that were given a batched value
         self._batches: dict[int, tuple[Tensor, weakref.ref[Any], weakref.ref[Tensor]]] = {}
         self._made: set[int] = set()  # the ids of Tensors made inside, which may be given a batched value
 
@@ -99,7 +103,7 @@ class Batcher:
         self._batches[key] = whole, weakref.ref(sample._data, lambda _: forget(key)), weakref.ref(sample)
         return sample
 
-    def enter(self, whole: Tensor) -> Tensor:
+    def _enter(self, whole: Tensor) -> Tensor:
         """The sample that stands for an argument, given with the batch along its first axis."""
         whole = self.own(whole)
         sample = self._sample_of(wrap(whole._data, whole._node))
@@ -107,13 +111,25 @@ class Batcher:
             sample._node = make_node(_sample, (whole._data,), NO_PARAMS, (whole._node,), sample._data)
         return sample
 
-    def close(self) -> None:
+    def _close(self) -> None:
         """Let go of the batches, and make any sample that is still in use an error."""
         samples = [entry[2]() for entry in list(self._batches.values())]
+        samples += [holder() for holder in self._holders.values()]
         stale = [sample for sample in samples if sample is not None and self.is_batched(sample)]
         self._batches.clear()
         for sample in stale:
             sample.__class__ = Leaked
+
+    def run(
+        self, function: Callable[[list[Tensor]], list[Tensor]], batches: Sequence[Tensor]
+    ) -> list[tuple[Tensor, bool]]:
+        """Each result of `function`, and whether it differs between samples and so has them on a first axis."""
+        try:
+            with using(tracer=self):
+                results = function(list(map(self._enter, batches)))
+            return [(self.batch_of(result), self.is_batched(result)) for result in results]
+        finally:
+            self._close()
 
     def _outside(self, method: Callable[..., Any], *args: Any) -> Any:
         with using(tracer=self.outer):
@@ -130,6 +146,10 @@ class Batcher:
         return self._sample_of(result) if primitive is random.counters else result
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
+        given: list[Node | None] = [getattr(arg, "_node", None) for arg in args]
+        for node in given:
+            if node is not None and node.order < self._since:
+                self.used.add(node)
         if not any(map(self.is_batched, args)):
             return self._shared(primitive, args, params)
         args = [arg if isinstance(arg, Tensor) or type(arg) in NUMBERS else self.own(arg) for arg in args]
@@ -144,11 +164,9 @@ class Batcher:
             raise
         finally:
             SCOPE.set(scope)
-        if current_mode().grad:
-            given: list[Node | None] = [getattr(arg, "_node", None) for arg in args]
-            if any(given) and (parents := primitive.tracked(given, result._data)):
-                values = tuple([arg if type(arg) in NUMBERS else self.own(arg)._data for arg in args])
-                result._node = make_node(primitive, values, params, parents, result._data)
+        if current_mode().grad and any(given) and (parents := primitive.tracked(given, result._data)):
+            values = tuple([arg if type(arg) in NUMBERS else self.own(arg)._data for arg in args])
+            result._node = make_node(primitive, values, params, parents, result._data)
         return result
 
     def own(self, value: Any) -> Tensor:
@@ -162,13 +180,18 @@ class Batcher:
             self._outside(self.outer.constant, tensor)
 
     def branch(self, tensor: Tensor) -> None:
-        if self.is_batched(tensor):
-            raise TypeError(
-                f"vmap: the code at {calling_line()} branches on a value that differs between samples, or "
-                "takes a length, a slice or a mask from it. Use np.where, which keeps every shape the same."
-            )
-        if self.outer is not None:
-            self._outside(self.outer.branch, tensor)
+        """Python can take one path only, so the samples must agree, as they do on a check of the input."""
+        with using(tracer=self.outer):
+            if not self.is_batched(tensor):
+                tensor._decide()
+            elif self.size:
+                whole = self.batch_of(tensor)
+                if not (whole == whole[0]).all():
+                    raise TypeError(
+                        f"vmap: the code at {calling_line()} branches on a value that differs between samples, "
+                        "or takes a length, a slice or a mask from it. Use np.where, which keeps shapes the same."
+                    )
+                whole[0]._decide()
 
     def escape(self, tensor: Tensor, how: str) -> None:
         if self.is_batched(tensor) and how != "printing":
@@ -196,6 +219,9 @@ class Batcher:
                 f"vmap: the code at {calling_line()} writes a value that differs between samples to a Tensor "
                 "or a .grad from outside the function. Return the value, and use ad.grad for gradients."
             )
+        if type(owner) is Tensor and self.is_batched(value):
+            owner.__class__ = Sample
+            self._holders[id(owner)] = weakref.ref(owner)
         return None if value is None else self.own(value)._data
 
     def finite(self, tensors: Sequence[Tensor]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.ops.conversion import detach
-from autodiff.ops.registry import alias
+from autodiff.ops.registry import identity
 from autodiff.tree import flatten
 
 Function = Callable[..., Any]
@@ -56,7 +56,7 @@ def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool =
 
 
 def _cut(tensor: Tensor, tracked: bool) -> Tensor:
-    return alias(tensor) if tracked else detach(tensor)
+    return identity(tensor) if tracked else detach(tensor)
 
 
 def _owned(array: Any, taken: set[int] | None) -> Any:

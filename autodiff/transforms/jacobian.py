@@ -14,10 +14,10 @@ from autodiff.core.tensor import Tensor
 from autodiff.custom import OpaqueRuleError
 from autodiff.ops.conversion import astype
 from autodiff.ops.shape import broadcast_to, concatenate, moveaxis, reshape
+from autodiff.transforms.batcher import Batcher
 from autodiff.transforms.boundary import Function, hand_over, transformed
 from autodiff.transforms.call import Argnums, Call
 from autodiff.transforms.tape import Tape
-from autodiff.transforms.vmap import over_batch
 from autodiff.tree import unflatten
 
 _ELEMENTS = 1 << 20  # in the largest batched value. This bounds the memory, and is kind to the cache.
@@ -41,7 +41,7 @@ def _rows(tape: Tape, chosen: Sequence[int], tracked: bool) -> Blocks:
         ]
         if count == 1:
             return [reshape(g, (1, *g.shape)) for g in pull([unit[0] for unit in units])]
-        results = over_batch(pull, list(map(Tensor, units)))
+        results = Batcher(count).run(pull, list(map(Tensor, units)))
         return [g if batched else broadcast_to(g, (count, *g.shape)) for g, batched in results]
 
     largest = max([total, 1, *(node.out.size for node in tape.nodes)])

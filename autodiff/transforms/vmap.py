@@ -3,31 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff.core.blame import one_warning
 from autodiff.core.graph import is_live
-from autodiff.core.mode import current_mode, using
+from autodiff.core.mode import current_mode
 from autodiff.core.origin import Scope
 from autodiff.core.tensor import Tensor
 from autodiff.ops.shape import broadcast_to, moveaxis
 from autodiff.transforms.batcher import Batcher
 from autodiff.transforms.boundary import Function, as_tensor, hand_over, holds_tensor, transformed
 from autodiff.tree import flatten, flatten_like, paths, unflatten
-
-
-def over_batch(
-    function: Callable[[list[Tensor]], list[Tensor]], batches: Sequence[Tensor]
-) -> list[tuple[Tensor, bool]]:
-    """Each result of `function`, and whether it differs between samples and so has them on a first axis."""
-    batcher = Batcher(len(batches[0]))
-    try:
-        with using(tracer=batcher):
-            results = function(list(map(batcher.enter, batches)))
-        return [(batcher.batch_of(result), batcher.is_batched(result)) for result in results]
-    finally:
-        batcher.close()
 
 
 def _axis_of_each_leaf(axes: Any, tree: Any, label: str) -> list[int | None]:
@@ -69,6 +55,21 @@ def _placed(result: Tensor, batched: bool, axis: int | None, size: int) -> Tenso
     return moveaxis(whole, 0, axis) if axis else whole
 
 
+def _batches(args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Any) -> dict[int, Tensor]:
+    """What is mapped over, with the samples first, by position among the leaves of all the arguments."""
+    leaves, structure = flatten(dict(enumerate(args)) | kwargs)
+    axes = _axis_of_each_leaf(in_axes, args, "in_axes") + _axis_of_each_leaf(0, kwargs, "in_axes")
+    names = list(paths(structure))
+    with Scope("vmap", "function"):
+        batches = {
+            i: _batch_first(leaves[i], axis, names[i]) for i, axis in enumerate(axes) if axis is not None
+        }
+    if len(set(map(len, batches.values()))) != 1:
+        found = ", ".join(f"{len(tensor)} in argument {names[i]}" for i, tensor in batches.items())
+        raise ValueError(f"vmap: needs one number of samples to map over, but found {found or 'none'}.")
+    return batches
+
+
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """`f` for a batch of samples. It is called once, and each of its operations works on the whole batch.
 
@@ -84,36 +85,33 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     @transformed("vmap", f)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = flatten((args, kwargs))
-        axes = _axis_of_each_leaf(in_axes, args, "in_axes") + _axis_of_each_leaf(0, kwargs, "")
-        names = [
-            path.removeprefix("[0]").removeprefix("[1]" * path.startswith("[1]")) for path in paths(structure)
-        ]
-        with Scope("vmap", "function"):
-            batches = {
-                i: _batch_first(leaves[i], axis, names[i]) for i, axis in enumerate(axes) if axis is not None
-            }
-        sizes = {len(tensor) for tensor in batches.values()}
-        if len(sizes) != 1:
-            found = ", ".join(f"{len(tensor)} in argument {names[i]}" for i, tensor in batches.items())
-            raise ValueError(f"vmap: needs one number of samples to map over, but found {found or 'none'}.")
-        (size,) = sizes
-        returned = []
+        batches = _batches(args, kwargs, in_axes)
+        batcher = Batcher(len(next(iter(batches.values()))))
+        out_structure, places, sigmoids = None, [], []
 
         def flat(samples: list[Tensor]) -> list[Tensor]:
+            nonlocal out_structure, places, sigmoids
             given = dict(zip(batches, samples))
             some, named = unflatten(structure, [given.get(i, leaf) for i, leaf in enumerate(leaves)])
-            returned.append(f(*some, **named))
-            return [as_tensor(leaf, "vmap", "the function's results") for leaf in flatten(returned)[0]]
+            returned = f(*some, **named)
+            results, out_structure = flatten(returned)
+            results = [as_tensor(result, "vmap", "the function's results") for result in results]
+            places = _axis_of_each_leaf(out_axes, returned, "out_axes")
+            # A loss on saturated probabilities needs what the sigmoid was given, so that comes out too.
+            sigmoids = [(i, t._logit) for i, t in enumerate(results) if t._logit is not None]
+            places += [places[i] for i, _ in sigmoids]
+            return results + [logit for _, logit in sigmoids]
 
         with one_warning():
-            results = over_batch(flat, list(batches.values()))
-        places = _axis_of_each_leaf(out_axes, returned[0], "out_axes")
+            results = batcher.run(flat, list(batches.values()))
         with Scope("vmap", "function"):
-            outputs = [_placed(*result, axis, size) for result, axis in zip(results, places)]
+            outputs = [_placed(*result, axis, batcher.size) for result, axis in zip(results, places)]
         live = any(is_live(out._node) for out in outputs)
-        tensors, tracked = live or holds_tensor(leaves), live and current_mode().grad
-        return unflatten(
-            flatten(returned[0])[1], hand_over(outputs, tensors, tracked, fresh=None not in places)
-        )
+        tensors = live or holds_tensor(leaves) or any(map(is_live, batcher.used))
+        outputs = hand_over(outputs, tensors, live and current_mode().grad, fresh=None not in places)
+        for i, _ in reversed(sigmoids):
+            if isinstance(outputs[i], Tensor):
+                outputs[i]._logit = outputs.pop()
+        return unflatten(out_structure, outputs)
 
     return mapped

@@ -98,6 +98,20 @@ def test_a_module_trains_through_vmap():
     assert_allclose(mapped, layer.weight.grad)
 
 
+def test_a_variable_in_the_closure_gives_a_tensor_even_with_no_gradient():
+    w = ad.variable(A[0])
+    assert isinstance(ad.vmap(lambda x: (w @ x).argmax())(B[:, 0]), ad.Tensor)
+    with ad.no_grad():
+        assert isinstance(ad.vmap(lambda x: w @ x)(B[:, 0]), ad.Tensor)
+
+
+def test_a_saturated_sigmoid_keeps_its_logit():
+    def loss(x):
+        return nn.binary_cross_entropy(ad.vmap(ad.sigmoid)(x), np.zeros(2), "sum")
+
+    assert ad.grad(loss)(np.array([40.0, 0.0])).tolist() == [1, 0.5]
+
+
 def test_each_sample_draws_its_own_numbers():
     draw = ad.vmap(ad.vmap(lambda x: ad.random.uniform(size=2)))
     first, second = draw(A[:, 0]), draw(A[:, 0])
@@ -116,6 +130,14 @@ def test_shared_values_may_be_branched_on_and_written():
     assert count.item() == 2
 
 
+def test_a_branch_on_which_all_samples_agree_is_taken_and_guarded():
+    mapped = ad.jit(ad.vmap(lambda x: x if x > 0 else -2 * x), strict=True)
+    for sign in [1.0] * 4 + [-1.0] * 4:
+        assert mapped(sign * np.array([1.0, 2.0])).tolist() == ([1, 2] if sign > 0 else [2, 4])
+    with pytest.raises(TypeError, match="differs between samples"):
+        mapped(np.array([1.0, -2.0]))
+
+
 def test_printing_shows_every_sample():
     texts = []
     ad.vmap(lambda x: texts.extend([str(x), f"{x:.1f}"]) or x)(np.array([1.0, 2.0]))
@@ -124,9 +146,15 @@ def test_printing_shows_every_sample():
 
 def test_a_sample_that_is_kept_cannot_pass_for_the_batch():
     kept = []
-    ad.vmap(lambda x: kept.append(x * 2) or x)(A)
-    with pytest.raises(RuntimeError, match=r"vmap: .*kept"):
-        kept[0] + 1
+
+    def f(x):
+        kept.extend([x * 2, ad.zeros(3)])
+        kept[1][0] = x[0, 0]
+
+    ad.vmap(f)(A)
+    for sample in kept:
+        with pytest.raises(RuntimeError, match=r"vmap: .*kept"):
+            sample + 1
 
 
 def test_a_batched_write_to_the_outside_changes_nothing():
