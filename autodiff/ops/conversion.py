@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def inexact(x: Any) -> Any:
 def common(*arrays: Any) -> list[Any]:
     """The arrays in the one dtype that holds them all."""
     operands = [operand(array) for array in arrays]
-    dtype = np.result_type(*[array.dtype for array in operands])
+    dtype = functools.reduce(np.promote_types, [array.dtype for array in operands])
     return [array if array.dtype == dtype else cast(array, dtype=dtype) for array in operands]
 
 

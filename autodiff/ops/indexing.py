@@ -15,7 +15,7 @@ from autodiff.core.origin import current_scope
 from autodiff.core.primitive import Kind, Primitive, apply
 from autodiff.core.tensor import Tensor
 from autodiff.core.views import link
-from autodiff.ops.registry import known, operand, operation
+from autodiff.ops.registry import called_by_user, known, operand, operation
 from autodiff.ops.shape import broadcast_to, concatenated, moveaxis, reshape
 
 Key = tuple[Any, ...]
@@ -139,6 +139,8 @@ def _axes_taken(entry: Any) -> int:
 
 def index_with_arrays(x: Any, key: Key) -> Any:
     """`x[key]` by NumPy's rules for advanced indexing."""
+    if len(key) == 1 and x.ndim and key[0].dtype.kind != "b":
+        return gather(x, key[0])
     spare = x.ndim - sum(map(_axes_taken, key))
     if spare < 0 or sum(entry is ... for entry in key) > 1:
         raise IndexError(f"Too many indices for a Tensor of shape {x.shape}.")
@@ -200,6 +202,6 @@ def getitem(self: Tensor, key: Any) -> Tensor:
             # Its own memory: otherwise a loop that fills an array row by row would keep every version.
             out._data = out._node.out = out._data.copy("K")
         scope = current_scope()
-        if scope is None or not scope.closed:
+        if scope is None or not scope.closed or called_by_user():
             link(out, self, _take_slice, key)
     return out

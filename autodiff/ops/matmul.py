@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
+from autodiff.ops.reduction import summed
 from autodiff.ops.registry import OPERATIONS, implements, operand
 from autodiff.ops.shape import reshape
+
+_WORTH_BLAS = 4096  # elements; for shorter vectors, two operations cost less than four
 
 # Both arguments have two axes or more.
 matrix_product: Primitive = Primitive(
@@ -31,6 +34,8 @@ def matmul(x1: Any, x2: Any) -> Any:
     if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         raise ValueError(f"matmul: cannot multiply shapes {a.shape} and {b.shape}.")
     inner = a.shape[-1]
+    if a.ndim == 1 == b.ndim and inner < _WORTH_BLAS and a.dtype.char in "fd":
+        return summed(a * b, axis=(0,), keepdims=False)
     if b.ndim <= 2:  # one product of all the rows, so that b's gradient is one product too
         rows = reshape(a, (math.prod(a.shape[:-1]), inner))
         product = matrix_product(rows, b if b.ndim == 2 else reshape(b, (inner, 1)))

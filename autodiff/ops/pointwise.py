@@ -12,7 +12,7 @@ from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.arithmetic import maximum, minimum, real_sign
 from autodiff.ops.conversion import astype, imag, inexact, real, select
 from autodiff.ops.creation import zeros
-from autodiff.ops.registry import direct, implements, operand, operation, weak_operand
+from autodiff.ops.registry import direct, implements, operand, operation, surely_none, weak_operand
 
 _rounded = Primitive("round", lambda x, decimals: np.round(x, decimals), kind=Kind.ELEMENTWISE)
 _exponent = Primitive("exponent", lambda x: np.frexp(x)[1], kind=Kind.ELEMENTWISE)
@@ -97,7 +97,7 @@ def fix(x: Any) -> Any:
 def _nan_to_num(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
     if x.dtype.kind == "c":
         return _nan_to_num(real(x), nan, posinf, neginf) + 1j * _nan_to_num(imag(x), nan, posinf, neginf)
-    if x.dtype.kind != "f":
+    if x.dtype.kind != "f" or surely_none(~np.isfinite(x)):
         return x
     limit = np.finfo(x.dtype).max
     out = select(np.isnan(x), nan, x)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.origin import SCOPE, Scope, current_scope
+from autodiff.core.mode import current_mode
+from autodiff.core.origin import SCOPE, Scope, current_scope, is_library
 from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, Rule, apply
 from autodiff.core.tensor import Tensor, as_array, wrap
 from autodiff.core.views import link
@@ -81,40 +83,47 @@ def operation(function: Function, name: str | None = None, view: bool = False) -
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
         outer = current_scope()
-        inner = outer is not None and outer.closed
-        scope = outer if inner else Scope(label, "function", None, 2)
+        scope = None if outer is not None and outer.closed else Scope(label, "function", None, 2)
         try:
-            if not inner:
+            if scope is not None:
                 SCOPE.set(scope)
             result = function(*args, **kwargs)
         except TypeError:
             _check_call(function, label, args, kwargs)
             raise
         finally:
-            if not inner:
+            if scope is not None:
                 SCOPE.set(outer)
         if isinstance(result, Tensor):
-            if inner or getattr(result._node, "scope", None) is not scope:
-                result = _separate(result, args)
-            if view and not inner and args and isinstance(args[0], Tensor):
-                link(result, args[0], _retake, function, args[1:], kwargs, None)
-        elif view and not inner and args and isinstance(args[0], Tensor):
-            for i, part in enumerate(result):
-                link(part, args[0], _retake, function, args[1:], kwargs, i)
+            if _is_among(result, args):  # it must not see later writes to the argument
+                result = identity(result)
+            if view and args and isinstance(args[0], Tensor) and (scope is not None or called_by_user()):
+                link(result, args[0], _retake, function, args[1:], kwargs)
         return result
 
     return public
 
 
-def _separate(result: Tensor, args: tuple[Any, ...]) -> Tensor:
-    """A result that is one of the arguments must not see later writes to it."""
-    given = (leaf for arg in args for leaf in (arg if type(arg) in (list, tuple) else (arg,)))
-    return identity(result) if any(leaf is result for leaf in given) else result
+def _is_among(result: Tensor, args: Any) -> bool:
+    for arg in args:
+        if arg is result or (type(arg) in (list, tuple) and _is_among(result, arg)):
+            return True
+    return False
 
 
-def _retake(base: Tensor, function: Function, args: Any, kwargs: Any, part: int | None) -> Tensor:
-    result = function(base, *args, **kwargs)
-    return result if part is None else result[part]
+def called_by_user() -> bool:
+    """Whether the calling operation was called from the user's code, such as a rule of `ad.primitive`.
+
+    Views are linked to their bases only then: our own code never writes to them.
+    """
+    frame = sys._getframe(2)
+    if frame.f_code.co_name == "array_function":
+        frame = sys._getframe(3)
+    return not is_library(frame.f_code)
+
+
+def _retake(base: Any, function: Function, args: Any, kwargs: Any) -> Any:
+    return function(base, *args, **kwargs)
 
 
 def _check_call(function: Function, label: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -220,8 +229,10 @@ def known(x: Any) -> Any:
 
 
 def surely_none(mask: Any) -> bool:
-    """Whether a rule may skip a rare case. On Tensors it may not, since a recording meets other values."""
-    return not isinstance(mask, Tensor) and not np.count_nonzero(mask)
+    """Whether a rare case may be skipped. Not under vmap or jit, where the same code meets other values."""
+    if isinstance(mask, Tensor):
+        return current_mode().tracer is None and not np.count_nonzero(mask._decide())
+    return not np.count_nonzero(mask)
 
 
 def alias(tensor: Tensor) -> Tensor:

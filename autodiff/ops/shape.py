@@ -60,7 +60,7 @@ concatenated = Primitive(
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     """An integer or a sequence of them, as a tuple."""
-    if type(shape) is int or (type(shape) is not tuple and np.ndim(shape) == 0):
+    if type(shape) is int or (type(shape) not in (tuple, list) and np.ndim(shape) == 0):
         return (operator.index(shape),)
     return tuple(map(operator.index, shape))
 
@@ -112,7 +112,9 @@ def reshape(a: Any, shape: Any, *more: int, order: str = "C") -> Any:
 def ravel(a: Any, order: str = "C") -> Any:
     if type(a) is np.ndarray and order in "CF":
         return np.ravel(a, cast(Any, order))  # which copies in some cases where reshape does not
-    return reshape(a, (a.size,), order=order)
+    if order != "C":
+        return reshape(a, (a.size,), order=order)
+    return a if a.ndim == 1 else reshaped(a, shape=(a.size,))
 
 
 @implements()

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.ops import cumulative, reduction
+from autodiff.ops.arithmetic import square
 from autodiff.ops.conversion import astype, checked, inexact, select
 from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import as_axes, count, kept_shape, masked, mean, summed
-from autodiff.ops.registry import implements, operand
+from autodiff.ops.registry import implements, operand, surely_none
 from autodiff.ops.shape import broadcast_to, concatenate, permute, reshape, squeeze
+from autodiff.ops.transcendental import sqrt
 
 # For a function that passes `**options` on: a wrong keyword is then reported under its own name.
 _same_options = functools.partial(functools.wraps, assigned=())
@@ -26,9 +28,9 @@ def _variance(
     a = inexact(a) if dtype is None else astype(operand(a), dtype)
     axes, keepdims = as_axes(axis, a.ndim), bool(keepdims)
     if centre is None:
-        centre = mean(a, axes, keepdims=True, where=where)
+        centre = mean(a, axis, keepdims=len(axes) < a.ndim, where=where)
     gaps = masked(a - centre, where, 0)
-    squares = np.square(gaps.real) + np.square(gaps.imag) if a.dtype.kind == "c" else np.square(gaps)
+    squares = np.square(gaps.real) + np.square(gaps.imag) if a.dtype.kind == "c" else square(gaps)
     freedom = count(a, axes, keepdims, where) - (ddof.item() if isinstance(ddof, np.generic) else ddof)
     if type(freedom) in (int, float):
         freedom = freedom if freedom > 0 else least
@@ -40,7 +42,7 @@ def _variance(
 def _root(variance: Any) -> Any:
     """A square root with slope 0 at 0, where a standard deviation has the tip of a cone."""
     flat = variance == 0
-    return select(flat, 0, np.sqrt(select(flat, 1, variance)))
+    return sqrt(variance) if surely_none(flat) else select(flat, 0, sqrt(select(flat, 1, variance)))
 
 
 @implements(np.var)

@@ -20,7 +20,8 @@ def _tanh(g: Any, out: Any, x: Any) -> Any:
     """Not 1 - out**2, which loses a digit at each step from 0 and is nothing by 19."""
     if not isinstance(x, Tensor):
         cosh = np.cosh(x)
-        return g / (cosh * cosh)
+        cosh *= cosh
+        return g / cosh
     # cosh overflows, which would make second derivatives NaN. This holds on either side, so has no kink.
     left = (x.real if x.dtype.kind == "c" else x) < 0
     return g * (np.exp(2 * np.where(left, x, -x)) * np.square(1 + np.where(left, -out, out)))
@@ -35,11 +36,14 @@ def _log_share(g: Any, x: Any, y: Any, scale: float = 1) -> Any:
 
 
 def _cosine(x: Any, length: Any) -> Any:
-    return x / np.where(length == 0, 1, length)
+    return x / (length if surely_none(length == 0) else np.where(length == 0, 1, length))
 
 
 def _over_square_length(g: Any, top: Any, x: Any, y: Any) -> Any:
-    length = np.hypot(x, y)  # the sum of squares overflows and underflows long before the answer does
+    squares = x * x + y * y
+    if squares.dtype == g.dtype and surely_none((squares < 1e-30) | (squares > 1e30)):
+        return g * (top / squares)
+    length = np.hypot(x, y)  # slower, but the squares overflow and underflow long before the answer does
     return g * (top / length / length)
 
 
@@ -64,7 +68,7 @@ logaddexp2 = elementwise(
     lambda g, out, x, y: _log_share(g, y, x, LN2),
 )
 sin = elementwise(np.sin, lambda g, out, x: g * np.cos(x))
-cos = elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
+cos = elementwise(np.cos, lambda g, out, x: -(np.sin(x) * g))
 tan = elementwise(np.tan, lambda g, out, x: g * (1 + out * out), saves=False)
 arcsin = elementwise(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 arccos = elementwise(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))

@@ -117,10 +117,9 @@ def test_long_arrays_take_the_same_values():
 
 
 def test_einsum_picks_a_cheap_order():
+    """From left to right, a @ b would take 80 GB."""
     a, b, v = ad.variable(np.ones((100_000, 2))), np.ones((2, 100_000)), np.ones(100_000)
-    assert (
-        np.einsum("ij,jk,k->i", a, b, v)[0] == np.linalg.multi_dot([a, b, v])[0] == 200_000
-    )  # a @ b is 80 GB
+    assert np.einsum("ij,jk,k->i", a, b, v)[0] == np.linalg.multi_dot([a, b, v])[0] == 200_000
 
 
 ARGUMENTS = {
@@ -158,7 +157,7 @@ def test_an_operator_leaves_other_objects_to_answer():
 
 def test_lists_of_tensors_are_operands():
     x = ad.variable(2.0)
-    (np.multiply(x, [x, 1]) + [1, x] + ad.exp([x * 0, 0])).sum().backward()
+    (np.multiply(x, [x, 1]) - [1, -x] + ad.exp([x * 0, 0])).sum().backward()
     assert x.grad == 6
 
 
@@ -166,6 +165,17 @@ def test_python_builtins():
     t = ad.Tensor([[7.26, 1.0]])
     assert round(t[0, 0]) == 7 and round(t[0, 0], 1) == 7.3 and divmod(t[0, 1], 2) == (0, 1)
     assert 1 in t and 2 not in t
+
+
+def test_views_work_inside_a_users_rule():
+    def rule(g, out, x):
+        slope = np.zeros_like(x)
+        slope[0][:] = 3 * x[0] ** 2
+        np.transpose(slope)[:, 1] = 3 * x[1] ** 2
+        return g * slope
+
+    cube = ad.primitive(lambda x: x**3, rule)
+    assert ad.hvp(lambda x: cube(x).sum(), np.ones((2, 2)), np.ones((2, 2))).tolist() == [[6, 6], [6, 6]]
 
 
 def test_a_view_with_no_axes_is_a_view():

@@ -1,10 +1,13 @@
+from itertools import pairwise
+
 import numpy as np
 
 from tests.ops.harness import EVERY, FLOATS, INEXACT, NUMBERS, REAL, Array, Case, call
 
 SUBSCRIPTS = (
-    "ij,jk->ik", "ii", "ii->i", "ji", "ij->", "i,i", "i,j", "ij,ij->i", "bij,bjk->bik", "...ij,...jk", "i...,i...->...",
-    "iji->j", "ij,kj,kl->li", "i,ij,j", ",ij->ji", "bi,ijk,bj->bk", "ab,bc,cd,da->", "iij,jk->ki", "Ab,ba",
+    "ij,jk->ik", "ii", "ii->i", "ji", "ij->", "i,i", "i,j", "ij,ij->i", "bij,bjk->bik", "...ij,...jk",
+    "i...,i...->...", "iji->j", "ij,kj,kl->li", "i,ij,j", ",ij->ji", "bi,ijk,bj->bk", "ab,bc,cd,da->",
+    "iij,jk->ki", "Ab,ba",
 )  # fmt: skip
 
 
@@ -38,7 +41,7 @@ def contracting(d):
 
 def chain(d):
     sizes = [d.length() for _ in range(d.choice(4, 5, 3))]
-    shapes = [(m, n) for m, n in zip(sizes, sizes[1:])]
+    shapes = list(pairwise(sizes))
     shapes[0], shapes[-1] = shapes[0][d.flag() :], shapes[-1][: 2 - d.flag()]
     return call([Array(shape) for shape in shapes])
 

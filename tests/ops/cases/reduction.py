@@ -4,7 +4,8 @@ from tests.ops.harness import EVERY, FLOATS, NUMBERS, REAL, Array, Case, call
 
 METHODS = (
     "linear", "lower", "higher", "nearest", "midpoint", "inverted_cdf", "averaged_inverted_cdf",
-    "closest_observation", "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased",
+    "closest_observation", "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased",
+    "normal_unbiased",
 )  # fmt: skip
 SEVERAL = {"low": -20, "high": 20}
 
