@@ -8,6 +8,7 @@ import numpy as np
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 POINTS = np.random.default_rng(0).random((1000, 2))
 X = np.column_stack([POINTS, np.ones(len(POINTS))]).astype(np.float32)
 Y = (POINTS.sum(1) >= 1).astype(np.float32)
@@ -35,7 +36,7 @@ def train(title, model, optimizer, steps):
     return losses
 
 
-def main(output=Path(__file__).with_name("output")):
+def main(output=OUTPUT):
     ad.seed(0)
     deep = nn.Sequential(nn.Dense(3, 30, "relu", name="hidden"), nn.Dense(30, 1, "sigmoid", name="output"))
     flat, pushed = nn.Dense(3, 1, "sigmoid"), nn.Dense(3, 1, "sigmoid")

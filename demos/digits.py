@@ -14,10 +14,11 @@ from sklearn.model_selection import train_test_split
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 EPOCHS, BATCH = 12, 32
 
 
-def main(output=Path(__file__).with_name("output"), seed=0):
+def main(output=OUTPUT, seed=0):
     digits = load_digits()
     images = (digits.images[:, None] / 16).astype(np.float32)
     x, test_x, y, test_y = train_test_split(

@@ -11,12 +11,13 @@ import numpy as np
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 XS = np.array([1, 2, 3, 3.5, 4, 6, 7.5, 8.5, 9])
 YS = np.array([2.4, 4.5, 5.5, 6.4, 8.5, 11.7, 16.1, 16.5, 18.3])
 RATE = 0.001
 
 
-def main(output=Path(__file__).with_name("output")):
+def main(output=OUTPUT):
     A = ad.variable(0.4, "A")
     optimizer = nn.SGD([A], lr=RATE)
 

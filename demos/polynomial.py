@@ -8,13 +8,14 @@ import numpy as np
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 rng = np.random.default_rng(0)
 TRUE = (-0.8, -0.2, 0.9, 0.5)
 xs = np.linspace(-1, 1, 100)
 ys = np.polyval(TRUE, xs) + rng.normal(0, 0.04, xs.size)
 
 
-def main(output=Path(__file__).with_name("output")):
+def main(output=OUTPUT):
     a, b, c, d = coefficients = [ad.variable(rng.random(), name) for name in "abcd"]
     optimizer = nn.SGD(coefficients, lr=0.5)
 

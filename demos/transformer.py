@@ -13,6 +13,7 @@ import numpy as np
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 CONTEXT, WIDTH, BATCH = 32, 64, 16
 
 
@@ -66,7 +67,7 @@ def write(model, alphabet, text, length, temperature=0.6):
     return text
 
 
-def main(output=Path(__file__).with_name("output"), epochs=5):
+def main(output=OUTPUT, epochs=5):
     # Topics repeat each other, so keep each paragraph once: the held-out text must be new.
     paragraphs = (" ".join(part.split()) for topic in topics.values() for part in topic.split("\n\n"))
     text = re.sub(r"[^ -~]|[-=*+|~]{3,}", "", " ".join(dict.fromkeys(paragraphs)))

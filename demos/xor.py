@@ -8,6 +8,7 @@ import numpy as np
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 INPUTS = np.float32([[0, 0], [1, 0], [0, 1], [1, 1]])
 TARGETS = np.float32([[0], [1], [1], [0]])
 
@@ -28,7 +29,7 @@ def train(model):
     return [sum(step(x, y).item() for x, y in samples) / len(samples) for _ in range(10_000)]
 
 
-def main(output=Path(__file__).with_name("output"), seed=0):
+def main(output=OUTPUT, seed=0):
     ad.seed(seed)
     curves = []
     while True:

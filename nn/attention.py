@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 
 import autodiff as ad
 from autodiff import Tensor
-from nn.init import glorot_uniform, uniform
+from nn.init import glorot_uniform, parameter, uniform
 from nn.inputs import as_tensor, check_count, check_number, shape_error
 from nn.layers import dropout
-from nn.module import Module, parameter
+from nn.module import Module
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -112,8 +112,8 @@ class MultiheadAttention(Module):
         batch = int(not self.batch_first)
         if key[:-1] != value[:-1] or (len(query) == 3 and query[batch] != key[batch]):
             raise ValueError(
-                f"MultiheadAttention: query {query}, key {key} and value {value} are ({order}, features). All "
-                "need one batch size, and key and value one length."
+                f"MultiheadAttention: query {query}, key {key} and value {value} are ({order}, features). "
+                "All need one batch size, and key and value one length."
             )
 
     def _heads(self, x: Tensor, which: int) -> Tensor:

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 import autodiff as ad
 from autodiff import Tensor
-from nn.init import Initialiser, drawn, uniform
+from nn.init import Initialiser, drawn, parameter, uniform
 from nn.inputs import as_tensor, check_count
-from nn.module import Module, parameter
+from nn.module import Module
 from nn.windows import Sizes, channels_first, channels_last, padded, per_axis, reach, shifted
 
 _PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}

@@ -97,6 +97,6 @@ def _bad_cell(data: Any, name: str, index: tuple[Any, ...], value: str | None) -
     if value is None:
         return ValueError(f"fit: {name} has a missing value in {place}. Fill it in, or drop the row.")
     return ValueError(
-        f"fit: {name} has {value} in {place}, which is not a finite number. Turn text and dates into numbers, "
-        "as pd.get_dummies and pd.factorize do, or leave them out."
+        f"fit: {name} has {value} in {place}, which is not a finite number. Turn text and dates into "
+        "numbers, as pd.get_dummies and pd.factorize do, or leave them out."
     )

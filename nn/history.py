@@ -12,7 +12,7 @@ class History(dict[str, list[float]]):
     """With early stopping, the position in these lists of the epoch whose weights the model has."""
 
     def plot(self, axes: Any = None) -> Any:
-        """Draw the loss and each metric in a panel of its own, or in `axes`. Returns the matplotlib figure."""
+        """Draw the loss and each metric in a panel of its own, on `axes` if given. Returns the figure."""
         import matplotlib.pyplot as plt
 
         names = [name for name in self if not (name.startswith("val_") and name[4:] in self)]

@@ -11,12 +11,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import autodiff as ad
 from autodiff import Tensor
 
 Shape = tuple[int, ...]
 Initialiser = Callable[[Shape], Any]
+
+
+def parameter(value: Any, name: str, dtype: DTypeLike) -> Tensor:
+    """A layer's variable."""
+    if np.dtype(dtype).kind not in "fc":
+        raise TypeError(f"dtype: a layer's must be a float, not {np.dtype(dtype)}.")
+    return ad.variable(value, name, dtype)
 
 
 def drawn(init: Initialiser, shape: Shape, caller: str) -> Any:

@@ -37,6 +37,13 @@ def as_rows(data: Any) -> Any:
     return array
 
 
+def joined(outputs: list[Any]) -> Any:
+    """A model's outputs for several batches as ndarrays, in the tuples or dicts that each batch's came in."""
+    flat = [ad.tree.flatten(output) for output in outputs]
+    columns = zip(*[map(as_rows, leaves) for leaves, _ in flat])
+    return ad.tree.unflatten(flat[0][1], [np.concatenate(c) if len(c) > 1 else c[0] for c in columns])
+
+
 def check_count(caller: str, name: str, value: Any, least: int = 1) -> int:
     """`value` as an int of at least `least`."""
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:

@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike
 import autodiff as ad
 from autodiff import Tensor
 from nn.activations import BY_NAME
-from nn.init import Initialiser, drawn, glorot_uniform
+from nn.init import Initialiser, drawn, glorot_uniform, parameter
 from nn.inputs import as_float, as_tensor, check_count, check_number, shape_error
-from nn.module import Module, parameter
+from nn.module import Module
 
 
 class Dense(Module):

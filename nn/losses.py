@@ -130,7 +130,7 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean", 
 def binary_cross_entropy_with_logits(
     prediction: Any, target: Any, reduction: str = "mean", weight: Any = None, pos_weight: Any = None
 ) -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(prediction)`. `pos_weight` multiplies the loss of positive targets."""
+    """`binary_cross_entropy` of `sigmoid(prediction)`. `pos_weight` scales the loss of positive targets."""
     name = "binary_cross_entropy_with_logits"
     prediction, target = _paired(name, prediction, target)
     losses = _binary(name, prediction, target, pos_weight)
@@ -151,8 +151,8 @@ def _one_hot(caller: str, scores: Tensor, labels: Any, axis: int, ignored: int |
     if not _same_rows(labels.shape, before + after):
         advice = " If the classes are on the last axis, pass axis=-1." * (labels.shape == scores.shape[:-1])
         raise ValueError(
-            f"{caller}: a prediction of shape {scores.shape} needs class numbers of shape {before + after} or "
-            f"probabilities of its own shape, but the target has {labels.shape}.{advice}"
+            f"{caller}: a prediction of shape {scores.shape} needs class numbers of shape {before + after} "
+            f"or probabilities of its own shape, but the target has {labels.shape}.{advice}"
         )
     labels = labels.reshape((*before, 1, *after))
     hot = labels == np.arange(classes, dtype=np.int32).reshape(_along(axis, scores.ndim))
@@ -193,7 +193,10 @@ def cross_entropy(
     if labelled:
         target = _one_hot(name, logits, target, axis, ignore_index)
         if weight is None and not label_smoothing and ignore_index is None:
-            return -_reduced(name, ad.where(target, log_p, 0).sum(axis), reduction)
+            picked = ad.where(target, log_p, 0)
+            if reduction == "mean":
+                return _reduced(name, picked, reduction, -(logits.size // classes))
+            return -_reduced(name, picked.sum(axis), reduction)
     else:
         _check_probabilities(name, "targets of the prediction's shape are probabilities, which", target)
     shares = target = target.astype(dtype)
@@ -216,20 +219,27 @@ def cross_entropy(
 
 
 @ad.operation
-def accuracy(prediction: Any, target: Any, threshold: float = 0.5, axis: int | None = None) -> Tensor:
+def accuracy(prediction: Any, target: Any, threshold: float | None = None, axis: int | None = None) -> Tensor:
     """The share of predictions that are right.
 
     With several scores to a row the highest is the prediction, and the target is as in `cross_entropy`.
-    With one, the prediction is whether it exceeds `threshold`: 0.5 suits probabilities, and 0 logits.
+    With one, the prediction is whether it exceeds `threshold`. By default that is 0.5, or 0 if a score
+    outside 0 to 1 shows that they are logits.
     """
     scores, target = as_float(prediction).detach(), _as_target(target)
     axis = _class_axis(scores, axis, "accuracy")
     if scores.ndim == 1 or scores.shape[axis] == 1:
         scores, target = _paired("accuracy", scores, target)
         _check_probabilities("accuracy", "with one score to a row, targets", target)
-        return _reduced("accuracy", (scores > threshold) == (target > 0.5), "mean")
+        edge = ad.where(((scores < 0) | (scores > 1)).any(), 0, 0.5) if threshold is None else threshold
+        return _reduced("accuracy", (scores > edge) == (target > 0.5), "mean")
     if target.shape != scores.shape:
         _one_hot("accuracy", scores, target, axis)
+    elif (abs(target.sum(axis) - 1.0) > 0.05).any():
+        raise ValueError(
+            "accuracy: targets of the prediction's shape must sum to 1 over the classes. For several "
+            "independent labels to a row, pass prediction.ravel() and target.ravel()."
+        )
     else:
         target = target.argmax(axis)
     chosen = scores.argmax(axis)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import textwrap
+import dataclasses
+import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import autodiff as ad
 from autodiff import Scope, Tensor
-from nn.inputs import as_rows, check_count
+from nn.inputs import as_rows, check_count, joined
+from nn.printing import outline, settings, table
 from nn.weights import Layout, matched
 
 _SWITCHING_MODE = threading.RLock()
@@ -22,8 +25,8 @@ _SWITCHING_MODE = threading.RLock()
 class Module:
     """A layer or a model. Subclass it, keep layers and variables as attributes, and write `forward`.
 
-    Those inside lists, tuples and dicts count too. Other Tensors are buffers, such as running statistics:
-    they are saved but not trained. A buffer whose name starts with an underscore is not saved.
+    Those inside lists, tuples, dicts and dataclasses count too. Other Tensors are buffers, such as running
+    statistics: they are saved but not trained. A buffer whose name starts with an underscore is not saved.
     """
 
     name: str | None = None
@@ -57,6 +60,12 @@ class Module:
                 if member._title is None:
                     member._title = key
             elif not member.is_leaf:
+                if sys._getframe(1).f_code.co_name == "__init__":
+                    raise ValueError(
+                        f"{type(self).__name__}: {key} is the result of an operation, so it would never be "
+                        "trained. Write ad.variable(data * 0.1), not ad.variable(data) * 0.1, or compute it "
+                        "in forward."
+                    )
                 own["_results"] = self._results | {key}
             elif member.requires_grad:
                 own["_variables"] = self._variables | {key}
@@ -212,67 +221,28 @@ class Module:
             size = check_count("predict", "batch_size", batch_size)
             batches = [[x[i : i + size] for x in arrays] for i in range(0, len(arrays[0]) or 1, size)]
         with self.evaluating():
-            results = [ad.tree.flatten(self(*map(Tensor, batch))) for batch in batches]
-            columns = zip(*[map(as_rows, leaves) for leaves, _ in results])
-            joined = [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns]
-        return ad.tree.unflatten(results[0][1], joined)
+            return joined([self(*map(Tensor, batch)) for batch in batches])
 
     # Printing.
 
     def extra_repr(self) -> str:
         """What `repr` shows between the brackets: by default, the attributes that are plain settings."""
-        return ", ".join(
-            f"{key}={value!r}"
-            for key, value in vars(self).items()
-            if key[0] != "_" and key not in ("name", "training") and _is_setting(value)
-        )
-
-    def _heading(self) -> str:
-        parts = [self.extra_repr(), "" if self.name is None else f"name={self.name!r}"]
-        return f"{type(self).__name__}({', '.join(filter(None, parts))})"
+        return settings(self)
 
     def __repr__(self) -> str:
-        lines, above = [self._heading()], [""]
-        for prefix, module in list(self._walk())[1:]:
-            while not prefix.startswith(above[-1]):
-                above.pop()
-            lines.append(f"{'  ' * len(above)}{prefix[len(above[-1]) : -1]}: {module._heading()}")
-            above.append(prefix)
-        return "\n".join(lines)
+        return outline(self)
 
     def summary(self, weights: bool = False) -> str:
         """A table of the layers and their parameters, to print. `weights=True` adds the values."""
-        rows = [("Layer", "Kind", "Parameters", "Count")]
-        values = []
-        for key, module in self.named_modules():
-            own = {name: tensor for name, tensor, is_parameter in module._own_tensors() if is_parameter}
-            if own or not module.children():
-                shapes = [
-                    f"{name} {t.shape}{'' if t.requires_grad else ' frozen'}" for name, t in own.items()
-                ]
-                count = sum(tensor.size for tensor in own.values())
-                rows.append((key or self.name or "", type(module).__name__, ", ".join(shapes), f"{count:,}"))
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in rows]
-        total = sum(p.size for p in self.parameters())
-        trainable = sum(p.size for p in self.parameters() if p.requires_grad)
-        lines.append(f"{total:,} parameters, {trainable:,} trainable")
-        if weights:
-            for key, tensor in self.named_parameters():
-                values += [key, textwrap.indent(np.array2string(tensor.numpy(), precision=4), "  ")]
-        return _Text("\n".join(lines + values))
-
-
-class _Text(str):
-    """Text that shows as it prints when it is the value of a notebook cell."""
-
-    __repr__ = str.__str__
+        return table(self, weights)
 
 
 def _inside(value: Any, key: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module | Tensor]]:
     if isinstance(value, Module | Tensor):
         yield key, value
-    elif isinstance(value, dict | list | tuple) and id(value) not in above:
+    elif isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(type(value)):
+        yield from _inside(getattr(value, "__dict__", None), key, above)
+    elif isinstance(value, dict | list | tuple | deque) and id(value) not in above:
         for index, item in value.items() if isinstance(value, dict) else enumerate(value):
             if not isinstance(item, int | float | str):
                 yield from _inside(item, f"{key}.{index}", (*above, id(value)))
@@ -283,15 +253,3 @@ def _once(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     for pair in pairs:
         first.setdefault(id(pair[1]), pair)
     return list(first.values())
-
-
-def _is_setting(value: Any) -> bool:
-    parts = value if type(value) is tuple and 0 < len(value) < 5 else (value,)
-    return all(isinstance(part, int | float) or (type(part) is str and len(part) < 40) for part in parts)
-
-
-def parameter(value: Any, name: str, dtype: DTypeLike) -> Tensor:
-    """A layer's variable."""
-    if np.dtype(dtype).kind not in "fc":
-        raise TypeError(f"A layer's dtype must be a float, not {np.dtype(dtype)}.")
-    return ad.variable(value, name, dtype)

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 import autodiff as ad
 from autodiff import Tensor
 from autodiff.state import commit, read
+from nn.init import parameter
 from nn.inputs import as_tensor, check_count, check_number, shape_error
-from nn.module import Module, parameter
+from nn.module import Module
 
 
 class _Normalisation(Module):

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 
 import autodiff as ad
 from autodiff import Tensor
-from nn.init import uniform
+from nn.init import parameter, uniform
 from nn.inputs import as_tensor, check_count, check_number, shape_error
 from nn.layers import dropout
-from nn.module import Module, parameter
+from nn.module import Module
 
 State = tuple[Tensor, ...]
 

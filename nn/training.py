@@ -15,7 +15,7 @@ import autodiff as ad
 from autodiff import Tensor
 from nn.data import Dataset, datasets, several
 from nn.history import History
-from nn.inputs import as_tensor, check_count, check_number
+from nn.inputs import as_tensor, check_count, check_number, joined
 from nn.losses import accuracy, mae, mse
 from nn.module import Module
 from nn.normalization import BatchNorm
@@ -70,7 +70,7 @@ def fit(
     def evaluate(*arrays: Any) -> tuple[Tensor, Any]:
         *inputs, target = map(as_tensor, arrays)
         prediction = model(*inputs)
-        return loss(prediction, target), prediction.detach() if keep else None
+        return loss(prediction, target), ad.tree.map_leaves(Tensor.detach, prediction) if keep else None
 
     def step(*arrays: Any) -> tuple[Tensor, Any]:
         value, prediction = evaluate(*arrays)
@@ -150,12 +150,12 @@ def _sweep(
         value, prediction = step(*data.rows(order[batch]))
         total += value.item() * (batch.stop - batch.start)
         if measures:
-            predictions.append(prediction.data)
+            predictions.append(prediction)
         if tick is not None:
             tick()
     values = {"loss": total / len(data)}
     if measures:
-        whole, target = np.asarray(np.concatenate(predictions)), data.arrays[-1][order]
+        whole, target = joined(predictions), data.arrays[-1][order]
         values |= {name: float(measure(whole, target)) for name, measure in measures.items()}
     return values
 

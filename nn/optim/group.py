@@ -112,8 +112,8 @@ def variables_in(params: Any, caller: str) -> list[Tensor]:
         return params.parameters()
     if isinstance(params, str | np.ndarray) or not isinstance(params, Iterable):
         raise TypeError(
-            f"{caller}: params must hold variables, not a {type(params).__name__}. Pass model.parameters() or "
-            "a list of ad.variable(data), and the learning rate as lr=."
+            f"{caller}: params must hold variables, not a {type(params).__name__}. Pass model.parameters() "
+            "or a list of ad.variable(data), and the learning rate as lr=."
         )
     items = params.values() if isinstance(params, Mapping) else params
     return list(dict.fromkeys(tensor for item in items for tensor in variables_in(item, caller)))

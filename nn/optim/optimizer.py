@@ -90,8 +90,8 @@ class Optimizer:
             self._apply(gradients)
         elif not any(parameter.requires_grad for parameter in self.params):
             raise ValueError(
-                "step: none of this optimizer's params asks for a gradient. Make them with ad.variable(data), "
-                "or unfreeze() them."
+                "step: none of this optimizer's params asks for a gradient. Make them with "
+                "ad.variable(data), or unfreeze() them."
             )
 
     def zero_grad(self, set_to_none: bool = True) -> None:

@@ -35,8 +35,8 @@ def describe(
     keys, groups = _keys(optimizer, named), optimizer.param_groups
     if any(parameter not in keys for parameter in groups[0]["params"]):
         raise ValueError(
-            f"{caller}: the optimizer has no params, and trains a variable that it could not find again. Give "
-            "it params, or keep every variable in the model and use nn.save."
+            f"{caller}: the optimizer has no params, and trains a variable that it could not find again. "
+            "Give it params, or keep every variable in the model and use nn.save."
         )
     settings = {
         "kind": type(optimizer).__name__,

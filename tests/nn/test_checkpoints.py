@@ -26,8 +26,8 @@ def build():
     return nn.Sequential(hidden, nn.BatchNorm1d(3), nn.Dropout(0.25), nn.Dense(3, 2))
 
 
-def train(model, optimizer, epochs, jit=False):
-    options = {"loss": nn.cross_entropy, "batch_size": 10, "progress": False, "jit": jit}
+def train(model, optimizer, epochs, jit=False, size=10):
+    options = {"loss": nn.cross_entropy, "batch_size": size, "progress": False, "jit": jit}
     return nn.fit(model, X, Y, optimizer=optimizer, epochs=epochs, **options)["loss"]
 
 
@@ -44,6 +44,7 @@ def path(tmp_path):
     ("make", "jit"),
     [
         (lambda model: nn.Adam(lr=0.05, schedule=nn.CosineSchedule(9)), True),
+        (lambda model: nn.SGD(model, lr=0.1), True),
         (lambda model: nn.AdamW(model, amsgrad=True, clip_norm=0.5), False),
         (lambda model: nn.SGD([{"params": model[0], "lr": 0.2}, {"params": model[1:]}], momentum=0.9), False),
         (lambda model: nn.RMSprop(centered=True), False),
@@ -58,14 +59,14 @@ def test_resumed_training_equals_uninterrupted(path, make, jit):
         return model, make(model)
 
     whole, optimizer = start(0)
-    expected = train(whole, optimizer, 5, jit)
+    expected = train(whole, optimizer, 5, jit, size=8)
     model, optimizer = start(0)
-    losses = train(model, optimizer, 2, jit)
+    losses = train(model, optimizer, 2, jit, size=8)
     nn.save(path, model, optimizer)
     model, optimizer = start(1)
     optimizer.lr = 7.0
     nn.load(path, model, optimizer)
-    assert losses + train(model, optimizer, 3, jit) == expected
+    assert losses + train(model, optimizer, 3, jit, size=8) == expected
     assert values(model) == values(whole)
 
 

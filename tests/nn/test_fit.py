@@ -91,6 +91,16 @@ def test_losses_and_metrics_cover_the_whole_epoch():
     assert [values[0] for values in history.values()] == pytest.approx(expected)
 
 
+def test_a_model_with_two_outputs():
+    def first(prediction, target):
+        return nn.mse(prediction[0], target)
+
+    model = nn.Sequential(nn.Dense(3, 1), lambda y: (y, y * 2))
+    history = fit(model, loss=first, metrics=[first], batch_size=16, jit=True)
+    assert history["first"] == pytest.approx(history["loss"])
+    assert [y.shape for y in model.predict(X, batch_size=16)] == [(41, 1)] * 2
+
+
 def test_batch_norm_gets_no_batch_of_one_and_a_frozen_one_stays_frozen():
     model = nn.Sequential(nn.BatchNorm1d(3).eval(), nn.BatchNorm1d(3), nn.Dense(3, 1))
     fit(model, batch_size=10)

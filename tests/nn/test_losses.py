@@ -82,6 +82,16 @@ def test_a_label_outside_the_classes(function, label):
         function(normal(2, 3), np.array([0, label]))
 
 
+def test_bytes_as_indices_and_labels(value_and_grad):
+    table, codes = nn.Embedding(256, 300), np.uint8([0, 255])
+
+    def loss(scale, codes):
+        return nn.cross_entropy(table(codes) * scale, codes, ignore_index=-100)
+
+    with ad.no_grad():
+        assert value_and_grad(loss, np.float32(0), codes)[0] == pytest.approx(math.log(300))
+
+
 def test_a_bad_label_is_caught_in_compiled_code():
     loss, logits = ad.jit(nn.cross_entropy, strict=True), normal(2, 3)
     for _ in range(4):
@@ -103,6 +113,7 @@ def test_a_bad_label_is_caught_in_compiled_code():
         (lambda: nn.cross_entropy(normal(2, 1), [0, 1]), "not one of the 1 classes"),
         (lambda: nn.cross_entropy(normal(1, 3), [[0, 2, 1]]), "probabilities"),
         (lambda: nn.mse([1.0], [1.0], "average"), "reduction must be"),
+        (lambda: nn.accuracy(normal(1, 3), [[1, 0, 1]]), "independent labels"),
         (lambda: nn.mse([], []), "empty"),
     ],
 )
@@ -116,4 +127,5 @@ def test_accuracy():
     labels = np.array([0, 1, 0, 0])
     assert nn.accuracy(scores, labels).item() == nn.accuracy(scores, np.eye(3)[labels]).item() == 0.75
     assert nn.accuracy([[0.2], [0.6], [0.7], [0.4]], [0, 1, 1, 1]).item() == 0.75
-    assert nn.accuracy([-1, 0.2], [False, True], threshold=0).item() == 1
+    assert nn.accuracy([-1, 0.2], [False, True]).item() == 1
+    assert nn.accuracy([0.1, 0.3], [0, 1], threshold=0.2).item() == 1

@@ -1,4 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import make_dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,6 +32,23 @@ def test_layers_in_lists_and_dicts_count_once():
     model.predict(normal(3, 2))
     assert set(model.state_dict()) == {*keys, "heads.again.weight", "heads.again.bias", "offset"}
     assert not any(module.training for module in model.eval().modules())
+
+
+def test_layers_in_dataclasses_count():
+    model = nn.Module()
+    model.parts = make_dataclass("Parts", ["first", "rest"])(
+        nn.Dense(1, 1), SimpleNamespace(gain=ad.variable(1))
+    )
+    assert set(model.state_dict()) == {"parts.first.weight", "parts.first.bias", "parts.rest.gain"}
+
+
+def test_a_scaled_variable_is_not_mistaken_for_a_parameter():
+    class Scaled(nn.Module):
+        def __init__(self):
+            self.weight = ad.variable(normal(2, 2)) * 0.1
+
+    with pytest.raises(ValueError, match="Scaled: weight is the result of an operation"):
+        Scaled()
 
 
 def test_a_shared_parameter_is_updated_once():
