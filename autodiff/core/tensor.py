@@ -330,6 +330,10 @@ def wrap(data: Any, node: Node | None = None) -> Tensor:
 
 def variable(data: Any, name: str | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """A leaf that asks for a gradient: `Tensor(data, requires_grad=True)`."""
+    if type(data) is float and dtype is None and name is None and current_mode().tracer is None:
+        tensor = wrap(np.float64(data))  # a graph of scalars makes many, and this takes half the time
+        tensor._node = Leaf(tensor, None)
+        return tensor
     return Tensor(data, True, name, dtype)
 
 

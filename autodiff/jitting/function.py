@@ -94,7 +94,7 @@ class Cache:
         self._signatures: dict[Any, Signature] = {}
         self._known = Path()  # all the code that any call has run
         self._values: dict[str, tuple[Any, int]] = {}  # by label: the last value, and how often it changed
-        self._checks_failed = False
+        self._may_index = False  # a constant array that a traced int indexes serves only that int
         self._busy = threading.Lock()
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], tried: Any) -> Any:
@@ -131,7 +131,7 @@ class Cache:
     def _attempt(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         misses = [program.why_not(args, kwargs) for program in reversed(self.programs)]
         _, reason = max(misses, key=lambda miss: miss[0], default=(0, "first call"))
-        self._checks_failed |= reason.startswith(CHECK_FAILED)
+        self._may_index |= reason.startswith(CHECK_FAILED)
         self._credit = min(self._credit + (self.hits - self._credited) / CALLS_PER_CREDIT, MAX_CREDIT)
         self._credited = self.hits
         if self._credit < signature.price:
@@ -189,8 +189,7 @@ class Cache:
             raise first from first.__cause__
 
     def _varies(self, label: str, value: Any) -> bool:
-        # A constant array indexed by a traced int serves only that int, which shows as a failed check.
-        if type(value) is np.ndarray and (value.nbytes > _LARGE or self._checks_failed):
+        if type(value) is np.ndarray and (value.nbytes > _LARGE or self._may_index):
             return True
         mark = weakref.ref(value) if isinstance(value, Tensor) else value
         mark = value.tobytes() if is_array(value) else mark
@@ -198,6 +197,7 @@ class Cache:
         changes += not same_value(last, mark)
         self._values[label] = mark, changes
         if type(value) is int:  # more often a size or a switch than a quantity
+            self._may_index |= changes > 1
             return changes > 1 and abs(value) < INT_LIMIT
         return changes > 0
 

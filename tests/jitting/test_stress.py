@@ -6,6 +6,7 @@ import gc
 import multiprocessing
 import signal
 import sys
+import timeit
 import tracemalloc
 import types
 import warnings
@@ -107,6 +108,8 @@ class Twins(RuleBasedStateMachine):
     def agree(self):
         jitted, plain = (frozen((w.results, w.log, w.stream, w.model.state_dict())) for w in self.worlds)
         assert_same(jitted, plain)
+        for world in self.worlds:  # the latest few stay, to show that later calls leave them alone
+            del world.results[:-12]
 
 
 TestTwins = Twins.TestCase
@@ -191,17 +194,18 @@ def test_ctrl_c_leaves_all_old_or_all_new():
     step = ad.jit(lambda: optimizer.minimize(-sum(variables)))
     for _ in range(4):
         step()
+    duration = min(timeit.repeat(step, number=1)) + 5e-5  # so that interrupts fall all over a step
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for i in range(300):
             with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, 5e-5 + i * 1e-7)
+                signal.setitimer(signal.ITIMER_REAL, duration * (1 + i / 100))
                 for _ in range(100_000):
                     step()
             assert len({v.item() for v in variables}) == 1
     finally:
         signal.signal(signal.SIGALRM, previous)
-    assert compiled_calls(step) > 4
+    assert compiled_calls(step) > 20
 
 
 def test_an_interrupt_while_compiling_leaves_the_calls_own_update(monkeypatch):
