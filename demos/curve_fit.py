@@ -1,6 +1,6 @@
 """Fit a peak on a decaying background with SciPy's least_squares, and give each parameter its standard error.
 
-The model is plain NumPy. `ad.jacobian` gives the solver exact derivatives, and the same matrix gives the errors.
+The model is plain NumPy. `ad.jacobian` gives the solver exact derivatives, and then the errors too.
 """
 
 from pathlib import Path
@@ -11,6 +11,7 @@ from scipy.optimize import least_squares
 
 import autodiff as ad
 
+OUTPUT = Path(__file__).with_name("output")
 NAMES = ("background", "decay", "height", "centre", "width")
 TRUE = np.array([3.0, 0.4, 1.5, 5.0, 0.6])
 START = np.array([1.0, 1.0, 1.0, 4.5, 1.0])
@@ -29,7 +30,7 @@ def residuals(parameters):
     return model(parameters, TIMES) - OBSERVED
 
 
-def main(output=Path(__file__).with_name("output")):
+def main(output=OUTPUT):
     jacobian = ad.jacobian(residuals)
     best = least_squares(residuals, START, jac=jacobian).x
 

@@ -12,6 +12,7 @@ import numpy as np
 import autodiff as ad
 import nn
 
+OUTPUT = Path(__file__).with_name("output")
 DAMPING, FREQUENCY = 0.3, 2.0
 TIMES = np.linspace(0, 6, 64, dtype=np.float32)
 STEPS = 6000
@@ -22,7 +23,7 @@ def exact(t):
     return np.exp(-DAMPING * t) * (np.cos(damped * t) + DAMPING / damped * np.sin(damped * t))
 
 
-def main(output=Path(__file__).with_name("output")):
+def main(output=OUTPUT):
     ad.seed(0)
     network = nn.Sequential(nn.Dense(1, 32, "tanh"), nn.Dense(32, 32, "tanh"), nn.Dense(32, 1))
     optimizer = nn.Adam(network.parameters())

@@ -123,7 +123,7 @@ class Batcher:
     def run(
         self, function: Callable[[list[Tensor]], list[Tensor]], batches: Sequence[Tensor]
     ) -> list[tuple[Tensor, bool]]:
-        """Each result of `function`, and whether it differs between samples and so has them on a first axis."""
+        """Each result of `function`, and whether it is batched, with the samples along a first axis."""
         try:
             with using(tracer=self):
                 results = function(list(map(self._enter, batches)))
@@ -188,8 +188,8 @@ class Batcher:
                 whole = self.batch_of(tensor)
                 if not (whole == whole[0]).all():
                     raise TypeError(
-                        f"vmap: the code at {calling_line()} branches on a value that differs between samples, "
-                        "or takes a length, a slice or a mask from it. Use np.where, which keeps shapes the same."
+                        f"vmap: the code at {calling_line()} branches on a value that differs between "
+                        "samples, or takes a length, a slice or a mask from it. Use np.where."
                     )
                 whole[0]._decide()
 
