@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,6 +21,8 @@ from autodiff.compiler.summary import StepSummary
 from autodiff.program.ir import Program
 
 _lock = threading.RLock()  # over the table of expressions and LLVM's code generator
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _PLUMBING = {"const", "scalar", "index", "load", "set", "astype"}
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autodiff.core.primitive import PRIMITIVES, Kind
+import numpy as np
+
+from autodiff.core.primitive import PRIMITIVES
 from autodiff.program.ir import Op, Program
+
+# Besides ufuncs, the primitives that succeed or fail by their arguments' shapes alone.
+_INFALLIBLE = {
+    "identity", "detach", "astype", "where", "real", "imag", "reshape", "transpose", "broadcast_to", "slice",
+    "concatenate", "assemble", "put", "matmul", "sum", "prod", "max", "min", "any", "all", "argmax", "argmin",
+    "cumsum", "cumprod", "argsort", "relu", "sigmoid", "softplus", "softmax", "log_softmax", "logsumexp",
+    "counters", "advance",
+}  # fmt: skip
 
 
 def _may_raise(op: Op) -> bool:
-    """Whether the values, and not just the shapes, decide if the operation succeeds."""
     primitive = op.primitive
-    if PRIMITIVES.get(primitive.name) is not primitive or primitive.kind is Kind.OPAQUE:
+    if PRIMITIVES.get(primitive.name) is not primitive:
         return True
-    return primitive.name in ("gather", "scatter") or (primitive.name == "power" and op.out.dtype.kind == "i")
+    if isinstance(primitive.forward, np.ufunc):
+        return primitive.name == "power" and op.out.dtype.kind == "i"
+    return primitive.name not in _INFALLIBLE
 
 
 def prune(program: Program) -> Program:

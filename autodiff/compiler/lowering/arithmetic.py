@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.expression import Expr, Formula, Shape, cast, constant, node
-from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, TYPES, DType
+from autodiff.compiler.native.builder import BOOL, FLOAT32, FLOAT64, INT64, TYPES, DType
 from autodiff.compiler.native.elementwise import C_LIBRARY, ELEMENTWISE
 from autodiff.compiler.tasks import Tasks
 from autodiff.program.ir import Op
 
 Rule = Callable[..., Formula | None]
 UNROLLED = 4  # a reduction of this few terms is written out, and so fuses like any elementwise operation
+_LONG_SUM = (
+    512  # terms, past which a float32 sum is kept in float64, to be as accurate as NumPy's pairwise one
+)
 _FEW = 128  # elements, up to which the C library beats a call into NumPy
 
 
@@ -62,6 +65,8 @@ def ufunc(tasks: Tasks, op: Op, *args: Any) -> Formula | None:
         return None
     operands = [operand(tasks, arg, shape, dtype) for arg in args]
     if name == "power" and operands[1].op == "const":
+        if operands[1].source == 0.5 and (type(args[1]) is not Formula or args[1].size == 1):
+            return Formula(combine("sqrt", operands[0]), shape)  # as NumPy does, for one exponent
         simple = _small_power(operands[0], operands[1].source)
         if simple is not None:
             return Formula(simple, shape)
@@ -75,8 +80,6 @@ def _small_power(x: Expr, exponent: float) -> Expr | None:
     dtype, one = x.dtype, constant(1, x.dtype)
     if not abs(exponent) <= 16 or exponent % 0.5 or (exponent < 0 and dtype.kind != "f"):
         return None
-    if exponent == 0.5:
-        return combine("sqrt", x)
     result = one
     base = x if exponent >= 0 else combine("divide", one, x)  # first, or the power could overflow needlessly
     if exponent % 1:  # pow, unlike sqrt, takes -0 and -inf for their magnitudes
@@ -118,20 +121,22 @@ def _astype(tasks: Tasks, op: Op, x: Formula) -> Formula:
 def reduce(tasks: Tasks, name: str, x: Formula, axes: Shape) -> Formula:
     """`x` combined over `axes` by the ufunc `name`, keeping them with length 1."""
     shape = tuple([1 if axis in axes else n for axis, n in enumerate(x.shape)])
-    count = x.size // math.prod(shape)
+    count, dtype = x.size // math.prod(shape), x.expr.dtype
     if count <= UNROLLED:
         x = tasks.store(x) if x.expr.cost * count > 60 else x
         places = itertools.product(*(range(x.shape[axis]) for axis in axes))
-        terms = []
+        # NumPy's sums start from +0, so that they never give -0.
+        terms = [constant(0, dtype)] if name == "add" and dtype.kind == "f" else []
         for place in places:
             starts = dict(zip(axes, place))
             key = [slice(starts[a], starts[a] + 1) if a in starts else slice(None) for a in range(len(shape))]
             terms.append(x.slice(key).expr)
         return Formula(functools.reduce(functools.partial(combine, name), terms), shape)
     order = tasks.order(x, reduced=axes)
-    result = tasks.empty(shape, x.expr.dtype, order)
-    tasks.add("reduce", x, Formula(result.expr, x.shape), order, name)
-    return result
+    wide = FLOAT64 if name == "add" and dtype == FLOAT32 and count > _LONG_SUM else dtype
+    result = tasks.empty(shape, wide, order)
+    tasks.add("reduce", Formula(cast(x.expr, wide), x.shape), Formula(result.expr, x.shape), order, name)
+    return Formula(cast(result.expr, dtype), shape)
 
 
 def _reduction(name: str) -> Rule:

@@ -10,7 +10,7 @@ from autodiff.compiler.tasks import Product, Tasks
 from autodiff.program.ir import Op
 
 _TINY = 256  # multiplications in one matrix product
-# Past this many multiplications, or bytes in the right operand, the cache is outgrown and BLAS's packing pays.
+# Past this many multiplications, or bytes in the right operand, BLAS's packing for the cache pays.
 _HUGE, _HUGE_B = 2**27, 2**22
 _DEEP = 512  # a sum several times this long is cut into parts, for accuracy, the cache and the threads
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.compiler.native.builder import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Pointer, Value
+from autodiff.compiler.native.builder import BOOL, INT32, INT64, DType, Pointer, Value
 from autodiff.compiler.native.elementwise import ELEMENTWISE
 from autodiff.compiler.native.kernel import Kernel, read, write
 from autodiff.compiler.native.machine import Target
 
-_LONG_SUM = 32  # terms in each lane, past which a float32 sum is kept in float64 to match pairwise accuracy
 _UNROLLED = 2  # a row of up to this many vectors has no loop
 _FAILED = -1, -1  # the key of the total that says in which lanes a check has failed
 
@@ -118,10 +117,8 @@ class _Emitter:
         if depth == self.rank:
             return
         for i, column in self.opened[depth]:
-            line, terms = body[i], math.prod(self.kernel.shape[depth:]) / lanes
-            long = line.combine == "add" and column < 0 and terms > _LONG_SUM
-            dtype = FLOAT64 if long and line.dtype == FLOAT32 else line.dtype
-            self.totals[i, column] = self.code.number(identity(line.combine, dtype), dtype, lanes)
+            start = identity(body[i].combine, body[i].dtype)
+            self.totals[i, column] = self.code.number(start, body[i].dtype, lanes)
         if depth < self.rank - 1:
             self.loop(depth, *self.bounds[depth], 1, ragged=False)
         else:
@@ -129,7 +126,7 @@ class _Emitter:
         for i, column in self.opened[depth]:
             line, total = body[i], self.totals.pop((i, column))
             if column < 0:
-                self.merge(i, line, total.fold(ELEMENTWISE[line.combine].emit).astype(line.dtype), 0, None)
+                self.merge(i, line, total.fold(ELEMENTWISE[line.combine].emit), 0, None)
             else:
                 self.merge(i, line, total, column * line.strides[-1], self.mask_at(column))
 
@@ -205,7 +202,7 @@ class _Emitter:
                 key = i, self.column if stride else -1
                 if key in self.totals:
                     total = self.totals[key]
-                    new = ELEMENTWISE[line.combine].emit(total, args[0].astype(total.dtype))
+                    new = ELEMENTWISE[line.combine].emit(total, args[0])
                     self.totals[key] = new if self.mask is None else self.mask.select(new, total)
                 else:
                     self.merge(i, line, args[0].spread(lanes), 0, self.mask)

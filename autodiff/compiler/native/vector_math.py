@@ -128,7 +128,8 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     even = square.multiply_add(_polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms]), 1)
     result = (n & 1).equals(0).select((r * square).multiply_add(odd, r), even)
     result = (n & 2).equals(0).select(result, -result)
-    return x.code.replace_if((abs(x) > _LARGEST_ANGLE).any(), result, lambda: c_library(name, x))
+    large = abs(x) > _LARGEST_ANGLE
+    return x.code.replace_if(large.any(), result, lambda: large.select(c_library(name, x), result))
 
 
 def sin(x: Value) -> Value:
