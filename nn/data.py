@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import Tensor
-from nn.inputs import as_rows
+from nn.inputs import as_rows, several
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,6 @@ class Dataset:
     def rows(self, indices: Any) -> list[Any]:
         """Those rows of each array."""
         return [array.take(indices, 0) for array in self.arrays]
-
-
-def several(x: Any) -> tuple[Any, ...]:
-    """A model's inputs: a tuple of arrays is several, and anything else is one."""
-    return x if type(x) is tuple and x and all(getattr(each, "ndim", 0) for each in x) else (x,)
 
 
 def datasets(x: Any, y: Any, validation: Any) -> tuple[Dataset, Dataset | None]:

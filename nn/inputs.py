@@ -37,6 +37,11 @@ def as_rows(data: Any) -> Any:
     return array
 
 
+def several(x: Any) -> tuple[Any, ...]:
+    """A model's inputs: a tuple of arrays is several, and anything else is one."""
+    return x if type(x) is tuple and x and all(getattr(each, "ndim", 0) for each in x) else (x,)
+
+
 def joined(outputs: list[Any]) -> Any:
     """A model's outputs for several batches as ndarrays, in the tuples or dicts that each batch's came in."""
     flat = [ad.tree.flatten(output) for output in outputs]

@@ -47,7 +47,8 @@ class Dense(Module):
         weight, bias, activation = self.weight, self.bias, self.activation
         x = as_tensor(x, weight.dtype)
         if x.shape[-1:] != weight.shape[:1]:
-            raise shape_error(self, f"(..., {weight.shape[0]})", x.shape)
+            advice = ", such as x[:, None]" * (len(weight) == 1 == x.ndim)
+            raise shape_error(self, f"(..., {len(weight)}){advice}", x.shape)
         x = x @ weight if bias is None else x @ weight + bias
         return x if activation is None else activation(x)
 

@@ -40,6 +40,8 @@ def _paired(caller: str, prediction: Any, target: Any) -> tuple[Tensor, Any]:
 
 
 def _reduced(caller: str, losses: Any, reduction: str, count: Any = None) -> Tensor:
+    if losses.dtype == np.float16:  # whose sums overflow at 65,504
+        losses = losses.astype(np.float32)
     if reduction == "mean":
         if not losses.size:
             raise ValueError(f"{caller}: the batch is empty, so it has no mean.")
@@ -104,8 +106,8 @@ def _weighted(caller: str, losses: Tensor, weight: Any, shape: tuple[int, ...]) 
 
 def _floored_log(p: Tensor) -> Tensor:
     """log(p), but at 0 the finite value and slope that PyTorch gives it."""
-    zero = p == 0
-    return ad.where(zero, p * 1e12 - 100, ad.log(ad.where(zero, 1, p)))
+    zero, slope = p == 0, 1e4 if p.dtype == np.float16 else 1e12
+    return ad.where(zero, p * slope - 100, ad.log(ad.where(zero, 1, p)))
 
 
 @ad.operation

@@ -15,7 +15,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Scope, Tensor
-from nn.inputs import as_rows, check_count, joined
+from nn.inputs import as_rows, check_count, joined, several
 from nn.printing import outline, settings, table
 from nn.weights import Layout, matched
 
@@ -215,7 +215,7 @@ class Module:
 
     def predict(self, *inputs: Any, batch_size: int | None = None) -> Any:
         """The output in evaluation mode, as an ndarray. `batch_size` limits the rows computed at once."""
-        arrays = [as_rows(x) for x in inputs]
+        arrays = [as_rows(x) for given in inputs for x in several(given)]
         batches = [arrays]
         if batch_size is not None:
             size = check_count("predict", "batch_size", batch_size)

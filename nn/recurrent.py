@@ -106,10 +106,11 @@ class _Recurrent(Module):
 @ad.operation
 def recurrence(x: Tensor, state: State, layer: _Recurrent, suffix: str) -> tuple[Tensor, State]:
     """One layer in one direction, over `(steps, batch, features)`: one operation in pictures."""
-    given, weight = x @ getattr(layer, "weight_ih" + suffix).T, getattr(layer, "weight_hh" + suffix).T
+    own = vars(layer)
+    given, weight = x @ own["weight_ih" + suffix].T, own["weight_hh" + suffix].T
     inner_bias = None
     if layer.bias:
-        bias, inner_bias = getattr(layer, "bias_ih" + suffix), getattr(layer, "bias_hh" + suffix)
+        bias, inner_bias = own["bias_ih" + suffix], own["bias_hh" + suffix]
         if layer._biases_add:
             bias, inner_bias = bias + inner_bias, None
         given = given + bias

@@ -13,9 +13,9 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Tensor
-from nn.data import Dataset, datasets, several
+from nn.data import Dataset, datasets
 from nn.history import History
-from nn.inputs import as_tensor, check_count, check_number, joined
+from nn.inputs import as_tensor, check_count, check_number, joined, several
 from nn.losses import accuracy, mae, mse
 from nn.module import Module
 from nn.normalization import BatchNorm

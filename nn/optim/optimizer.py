@@ -79,20 +79,27 @@ class Optimizer:
         self._apply(gradients)
         return value.detach()
 
-    def step(self) -> None:
-        """Apply the gradients that `backward()` left. Each is applied once, even if this raises."""
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Apply the gradients that `backward()` left. Each is applied once, even if this raises.
+
+        As in PyTorch, a `closure` that calls `backward()` runs first, and its result is returned.
+        """
         if self.params is None:
             raise ValueError(
                 f"step: this optimizer has no params. Write nn.{type(self).__name__}(model.parameters(), "
                 "lr=...), or call optimizer.minimize(loss) in place of backward() and step()."
             )
+        result = None if closure is None else closure()
         if gradients := take_gradients(self.params):
             self._apply(gradients)
+        elif closure is not None:
+            raise ValueError("step: the closure left no gradient. Call backward() in it, or use minimize.")
         elif not any(parameter.requires_grad for parameter in self.params):
             raise ValueError(
                 "step: none of this optimizer's params asks for a gradient. Make them with "
                 "ad.variable(data), or unfreeze() them."
             )
+        return result
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear `.grad` of every parameter, to None or to zeros."""

@@ -50,6 +50,20 @@ def test_a_compiled_step_equals_the_plain_one(case):
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("case", [case for case in ONE_OF_EACH if case.build().parameters()], ids=str)
+def test_compiled_code_sees_a_replaced_parameter(case):
+    layer = case.build()
+
+    def total():
+        return mixed(layer(*case.inputs, **case.call)).detach()
+
+    compiled = ad.jit(total, strict=True)
+    before = [compiled().item() for _ in range(3)][-1]
+    key, old = layer.named_parameters()[0]
+    setattr(layer, key, ad.variable(old * 2))
+    assert compiled().item() == pytest.approx(total().item()) != before
+
+
 def test_per_example_gradients():
     model = nn.Sequential(
         nn.Embedding(5, 4), nn.Conv1d(3, 2, 2), nn.LayerNorm(3), nn.Flatten(0), nn.Dense(6, 3)

@@ -71,6 +71,11 @@ def test_certain_probabilities_stay_finite(value_and_grad):
     assert value == 200 and np.isfinite(gradient).all() and np.sign(gradient).tolist() == [1, -1, -1, 1]
 
 
+def test_float16_does_not_overflow():
+    assert nn.mse(np.ones(100_000, np.float16), np.zeros(100_000)).item() == 1
+    assert nn.binary_cross_entropy(np.float16([0]), [1]).item() == 100
+
+
 def test_huber_of_a_huge_error():
     assert ad.value_and_grad(nn.huber)(np.float32([2.0**100]), [0])[0] == 2.0**100
 

@@ -71,6 +71,8 @@ def test_a_gradient_is_applied_once():
         nn.clip_grad_norm_([a], 10)
         optimizer.step()
     assert (a.item(), a.grad.item()) == (-6, 3)
+    optimizer.step(lambda: (a * 4).backward())
+    assert a.item() == -10
     optimizer.zero_grad()
     assert a.grad is None
 
@@ -153,6 +155,7 @@ def test_state_dict():
         (lambda a: nn.SGD([np.ones(2)]), "must hold variables"),
         (lambda a: nn.SGD([]), "params is empty"),
         (lambda a: nn.SGD([ad.Tensor(1.0)]).step(), "none of this optimizer's params asks for a gradient"),
+        (lambda a: nn.SGD([a]).step(lambda: a * 2), "the closure left no gradient"),
         (lambda a: nn.SGD([a * 2]), "result of an operation"),
         (lambda a: nn.SGD([a], lr=-1), "SGD: lr must be"),
         (lambda a: nn.SGD([a], learning_rate=1), "SGD: has no option 'learning_rate'"),
