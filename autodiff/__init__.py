@@ -54,7 +54,10 @@ if TYPE_CHECKING:
     from autodiff.drawing import Drawing, draw
     from autodiff.jitting import CompileError, CompileWarning, jit
     from autodiff.testing import GradientError, InconclusiveError, gradcheck
-    from autodiff.transforms import checkpoint, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap
+    from autodiff.transforms.checkpoint import checkpoint
+    from autodiff.transforms.derivatives import grad, hvp, jvp, value_and_grad, vjp
+    from autodiff.transforms.jacobian import hessian, jacobian
+    from autodiff.transforms.vmap import vmap
 
 _ON_FIRST_USE = {
     "drawing": ("draw", "Drawing"),

@@ -14,7 +14,7 @@ _INFALLIBLE = {
     "identity", "detach", "astype", "where", "real", "imag", "reshape", "transpose", "broadcast_to", "slice",
     "concatenate", "assemble", "put", "matmul", "sum", "prod", "max", "min", "any", "all", "argmax", "argmin",
     "cumsum", "cumprod", "argsort", "relu", "sigmoid", "softplus", "softmax", "log_softmax", "logsumexp",
-    "counters", "advance",
+    "counters", "advance", "cummax", "cummin", "recurrence", "convolve", "round", "exponent", "sinc",
 }  # fmt: skip
 
 

@@ -167,10 +167,17 @@ def _expect(tasks: Tasks, op: Op, holds: Formula) -> Formula:
     return Formula(constant(True, BOOL), ())
 
 
+def _check(tasks: Tasks, op: Op, x: Any, holds: Any) -> Formula:
+    shape = op.out.shape
+    tasks.add("check", Formula(operand(tasks, holds, shape, BOOL), shape), None)
+    return Formula(operand(tasks, x, shape, op.out.dtype), shape)
+
+
 RULES: dict[str, Rule] = {
     "where": _where,
     "astype": _astype,
     "expect": _expect,
+    "check": _check,
     "sum": _reduction("add"),
     "prod": _reduction("multiply"),
     "max": _reduction("maximum"),
