@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from importlib import import_module
@@ -81,11 +82,21 @@ def _store(result: Any, outs: list[Any], where: Any = True) -> Any:
     return tuple(results) if len(outs) > 1 else results[0]
 
 
+@functools.cache
+def _from_out_on(function: Any) -> tuple[int, list[str]] | None:
+    """Where `out` comes among a NumPy function's parameters, and the names from there: ours go by keyword."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    names = list(code.co_varnames[: code.co_argcount]) if code else []
+    return (names.index("out"), names[names.index("out") :]) if "out" in names else None
+
+
 def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     try:
         ours = NUMPY.get(function)
         if ours is None:
             raise Unsupported(f"np.{name_of(function)} is not supported on Tensors")
+        if len(args) > 2 and (split := _from_out_on(function)):
+            args, kwargs = args[: split[0]], dict(zip(split[1], args[split[0] :])) | kwargs
         if not kwargs:
             return ours(*args)
         options = {name: value for name, value in kwargs.items() if name not in _MOOT}

@@ -1,4 +1,4 @@
-"""Questions about a Tensor whose answers are plain Python or NumPy values."""
+"""Questions about a Tensor: its type, its non-zero elements, and how it compares with another."""
 
 from __future__ import annotations
 
@@ -37,8 +37,15 @@ def _of_non_zeros(function: Any) -> None:
     direct(function)(lambda a: function(known(a if a.dtype == bool else a != 0)))
 
 
-for _function in np.nonzero, np.flatnonzero, np.argwhere:
-    _of_non_zeros(_function)
+for _search in np.nonzero, np.flatnonzero, np.argwhere:
+    _of_non_zeros(_search)
+
+
+@direct(np.real_if_close)
+def real_if_close(a: Any, tol: float = 100) -> Any:
+    if a.dtype.kind != "c":
+        return a
+    return a.real if np.all(abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)) else a
 
 
 @direct(np.allclose)

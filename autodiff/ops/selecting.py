@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autodiff.ops.conversion import astype, select
 from autodiff.ops.indexing import assemble, gather, index_with_arrays, scatter_add
 from autodiff.ops.reduction import as_rows, sum
-from autodiff.ops.registry import implements, known, operand
+from autodiff.ops.registry import Unsupported, direct, implements, known, operand
 from autodiff.ops.shape import broadcast_to, concatenate, moveaxis, ravel, reshape, stack, with_axis
 
 
@@ -70,6 +70,16 @@ def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
 @implements(np.extract)
 def extract(condition: Any, arr: Any) -> Any:
     return compress(ravel(operand(condition)), arr)
+
+
+@direct(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if filt.ndim != 1:
+        raise Unsupported(f"trim_zeros: is supported for vectors, not shape {filt.shape}")
+    (kept,) = known(filt != 0).nonzero()
+    if not kept.size:
+        return filt[:0]
+    return filt[kept[0] if "f" in trim.lower() else None : kept[-1] + 1 if "b" in trim.lower() else None]
 
 
 @implements(np.delete)

@@ -90,7 +90,7 @@ _OPTIONS = {
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     if mode not in _OPTIONS or options.keys() - {_OPTIONS[mode]}:
         raise Unsupported(f"pad: mode={mode!r} with {list(options) or 'no options'} is not supported")
-    option = options.get(_OPTIONS[mode])
+    option: Any = options.get(_OPTIONS[mode])
     if isinstance(pad_width, dict):
         given = {axis % array.ndim: np.broadcast_to(width, 2) for axis, width in pad_width.items()}
         pad_width = [given.get(axis, (0, 0)) for axis in range(array.ndim)]
@@ -100,11 +100,11 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     if mode in ("constant", "empty") and (option is None or (type(option) in (int, float) and option == 0)):
         key = tuple([slice(before, before + n) for (before, _), n in zip(widths.tolist(), array.shape)])
         return assemble(array, keys=(key,), shape=tuple((widths.sum(1) + array.shape).tolist()))
-    if option is not None and not isinstance(option, str):
+    if paired := not isinstance(option, str | None):
         option = broadcast_to(option, widths.shape)
     for axis, width in enumerate(widths.tolist()):
         if any(width):
-            array = _pad_axis(array, axis, width, mode, option[axis] if np.ndim(option) else option)
+            array = _pad_axis(array, axis, width, mode, option[axis] if paired else option)
     return array
 
 

@@ -40,7 +40,7 @@ def _cosine(x: Any, length: Any) -> Any:
 
 
 def _over_square_length(g: Any, top: Any, x: Any, y: Any) -> Any:
-    squares = x * x + y * y
+    squares = np.square(inexact(x)) + np.square(inexact(y))
     if squares.dtype == g.dtype and surely_none((squares < 1e-30) | (squares > 1e30)):
         return g * (top / squares)
     length = np.hypot(x, y)  # slower, but the squares overflow and underflow long before the answer does

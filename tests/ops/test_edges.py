@@ -161,6 +161,13 @@ def test_lists_of_tensors_are_operands():
     assert x.grad == 6
 
 
+def test_out_takes_a_tensor():
+    x, out = ad.variable([1.0, 4.0]), ad.zeros(2)
+    assert np.clip(x, 0, 2, out) is np.cumsum(out, out=out) is np.multiply(out, x, out) is out
+    out.sum().backward()
+    assert out.tolist() == [1, 12] and x.grad.tolist() == [6, 3]
+
+
 def test_python_builtins():
     t = ad.Tensor([[7.26, 1.0]])
     assert round(t[0, 0]) == 7 and round(t[0, 0], 1) == 7.3 and divmod(t[0, 1], 2) == (0, 1)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import autodiff as ad
 from tests.ops.cases.arrangement import key
 from tests.ops.harness import Array, Draw, plain
-from tests.ops.properties import assert_near_slope, backward, slope
+from tests.ops.properties import assert_near_slope, assert_same, backward, slope
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 6)) * 25
 DERIVED = (
@@ -34,12 +34,15 @@ WRITES = (
 )  # fmt: skip
 
 
+CODE = {line: compile(line, line, "exec" if line in WRITES else "eval") for line in DERIVED + WRITES}
+
+
 def run(step, pool):
     statement, i, j, index = step
     scope = {"np": np, "a": pool[i], "b": pool[j], "key": index}
     if statement in WRITES:
-        exec(statement, scope)
-    elif (result := eval(statement, scope)).ndim and result.size:
+        exec(CODE[statement], scope)
+    elif (result := eval(CODE[statement], scope)).ndim and result.size:
         pool.append(result)
 
 
@@ -80,9 +83,34 @@ def check_program(d):
     (grad,) = backward(lambda x: total(replay(steps, x)), [x])
     (estimate,) = slope(lambda x: [total(replay(steps, x))], [x], [direction])
     assert_near_slope(np.sum(grad * direction), estimate, sum(np.abs(a).sum() for a in theirs), slack=1)
+    return steps, x
 
 
 @settings(max_examples=EXAMPLES)
 @given(st.integers())
 def test_statements_do_what_they_do_in_numpy(seed):
     check_program(Draw(random.Random(seed).randrange))
+
+
+def as_function(steps, x):
+    """The program as a plain function, since jit refuses one that calls `exec`."""
+    lines, pool = ["def f(x):", "v0 = x * 1"], [x * 1]
+    for n, (statement, i, j, _) in enumerate(steps):
+        count = len(pool)
+        run(steps[n], pool)
+        lines += f"a, b, key = v{i}, v{j}, keys[{n}]", f"v{count} = " * (len(pool) > count) + statement
+    lines.append(f"return [{', '.join(f'v{i}' for i in range(len(pool)))}]")
+    scope = {"np": np, "keys": [step[3] for step in steps]}
+    exec("\n    ".join(lines), scope)
+    return scope["f"]
+
+
+@pytest.mark.parametrize("seed", range(EXAMPLES // 10))
+def test_statements_do_the_same_under_vmap_and_jit(seed):
+    steps, x = check_program(Draw(random.Random(seed).randrange))
+    f = as_function([step for step in steps if "*= -2" not in step[0]], x)  # its shapes depend on values
+    xs = x + np.random.default_rng(seed).normal(size=(4, *x.shape))
+    assert_same(ad.vmap(f)(xs), [np.stack(each) for each in zip(*map(f, xs))], slack=100)
+    compiled = ad.jit(f, strict=True)
+    for x in xs:
+        assert_same(compiled(ad.Tensor(x)), f(x), slack=100)

@@ -187,6 +187,12 @@ CASES = [
     Case(
         "delete", lambda d: call(x := d.array(1), d.choice(1, [0, -1], slice(0, 9, 2), []), d.axis_or_none(x))
     ),
+    Case(
+        "trim_zeros",
+        lambda d: call(d.array(1, 1, make=np.round), d.choice("fb", "f", "b")),
+        static=False,
+        order=0,
+    ),
     Case("insert", inserting),
     *each("diagonal trace", diagonals),
     *each("diag diagflat", offset),
@@ -235,6 +241,7 @@ CASES = [
     *each("diag_indices_from tril_indices_from triu_indices_from", lambda d: call(Array((d.length(),) * 2))),
     Case("result_type", one, function=lambda x: np.result_type(x, 1.0).num),
     Case("common_type", one, function=lambda x: np.dtype(np.common_type(x)).num),
+    Case("real_if_close", lambda d: call(d.array(make=d.choice(np.real, None))), static=False, order=0),
     Case("can_cast", lambda d: call(d.array(1), np.float32)),
     *each("nonzero flatnonzero argwhere", lambda d: call(d.array(1, make=np.round)), static=False, order=0),
     *each("allclose array_equal", lambda d: call(x := d.array(), x), EVERY, static=False),

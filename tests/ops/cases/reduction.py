@@ -105,6 +105,7 @@ CASES = [
     Case(
         "quantile", lambda d: call(d.array(1, least=1), d.array(0, 1, low=0, high=1), -1), FLOATS, label="q"
     ),
+    Case("var", lambda d: call(x := d.array(), d.axes(x), None, None, 1, d.flag()), label="by-position"),
     Case("average", weighted, REAL),
     Case("cov", lambda d: samples(d, bias=d.flag())),
     Case("cov", weighted_samples, REAL, label="weights"),
