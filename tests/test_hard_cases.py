@@ -286,6 +286,11 @@ def overflow(x):
     return np.sin(big - big)
 
 
+def infinite_value(x):
+    big = np.exp(x)
+    return big - big
+
+
 def missing_datum(x):
     error = x - np.array([1.0, nan])
     return (error**2).sum()
@@ -295,6 +300,7 @@ FAULTS = [
     (zero_times_infinity, 0.0, 1, "sqrt at {} has an infinite or undefined derivative"),
     (negative_root, -1.0, 2, "sqrt at {} gave NaN or infinity from finite inputs"),
     (overflow, 900.0, 1, "exp at {} gave NaN or infinity from finite inputs"),
+    (infinite_value, 900.0, 1, "exp at {} gave NaN or infinity from finite inputs"),
     (missing_datum, 0.0, 1, "subtract at {} was given NaN or infinity in a constant"),
 ]
 

@@ -98,6 +98,8 @@ class _Search(CarefulSweep):
     def source(self, fault: Fault) -> Fault:
         """A rule that was handed a bad value is not to blame: follow that back through the forward pass."""
         node = fault.node
+        if node is not None and fault.cause == _SLOPE and _is_bad(node.out, self.masks.get(node)):
+            fault = Fault(node, _VALUE)
         while node is not None and (i := self._bad_argument(node)) is not None:
             parent = node.parents[i]
             while parent is not None and parent.parents and parent.primitive.name == "identity":

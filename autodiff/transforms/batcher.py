@@ -197,7 +197,7 @@ class Batcher:
         if self.is_batched(tensor) and how != "printing":
             raise TypeError(
                 f"vmap: {how} at {calling_line()} needs one value, but this Tensor differs between samples. "
-                "Keep to NumPy calls on it, return it, or wrap the code in ad.primitive."
+                "Keep to NumPy calls on it, write ad.Tensor(array)[i] for array[i], or use ad.primitive."
             )
         if self.outer is not None:
             self._outside(self.outer.escape, self.batch_of(tensor), how)

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.ops.conversion import detach
-from autodiff.ops.registry import identity
+from autodiff.ops.registry import alias, identity
 from autodiff.tree import flatten
 
 Function = Callable[..., Any]
@@ -48,15 +48,13 @@ def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool =
     their memory, which saves a copy.
     """
     if current_mode().tracer is not None:
-        return [_cut(value, tracked) if isinstance(value, Tensor) else Tensor(value) for value in values]
+        through: Function = identity if tracked else detach
+        return [through(value) if isinstance(value, Tensor) else Tensor(value) for value in values]
     if tensors:
-        return [_cut(value, tracked) if isinstance(value, Tensor) else wrap(value) for value in values]
+        handle: Function = alias if tracked else detach
+        return [handle(value) if isinstance(value, Tensor) else wrap(value) for value in values]
     taken: set[int] | None = set() if fresh else None
     return [_owned(value._data if isinstance(value, Tensor) else value, taken) for value in values]
-
-
-def _cut(tensor: Tensor, tracked: bool) -> Tensor:
-    return identity(tensor) if tracked else detach(tensor)
 
 
 def _owned(array: Any, taken: set[int] | None) -> Any:

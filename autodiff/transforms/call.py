@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from autodiff.core.graph import is_live
 from autodiff.core.mode import current_mode
@@ -23,13 +24,13 @@ def _positions(argnums: Argnums, count: int, caller: str) -> list[int]:
         return [argnums]
     numbers = argnums if isinstance(argnums, _SEVERAL) else [argnums]
     positions = []
-    for number in map(operator.index, numbers):  # type: ignore[arg-type]
-        if not -count <= number < count:
+    for number in numbers:
+        if not (isinstance(number, int | np.integer) and -count <= number < count):
             raise TypeError(
-                f"{caller}: argnums={argnums} asks for argument {number}, but the call has {count} "
+                f"{caller}: argnums={argnums} asks for argument {number!r}, but the call has {count} "
                 "positional argument(s). Pass it by position."
             )
-        positions.append(number % count)
+        positions.append(int(number) % count)
     if len(set(positions)) < len(positions):
         raise ValueError(f"{caller}: argnums={argnums} names an argument twice.")
     return positions

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+from numbers import Integral
 from typing import Any
 
 from autodiff.core.blame import one_warning
@@ -19,7 +19,9 @@ from autodiff.tree import flatten, flatten_like, paths, unflatten
 def _axis_of_each_leaf(axes: Any, tree: Any, label: str) -> list[int | None]:
     """An axis, or None, holds for every leaf of the part of `tree` where it stands."""
     if not isinstance(axes, list | tuple | dict):
-        return [None if axes is None else operator.index(axes)] * len(flatten(tree)[0])
+        if axes is not None and not isinstance(axes, Integral):
+            raise TypeError(f"vmap: {label} holds integers and None, not {axes!r}.")
+        return [None if axes is None else int(axes)] * len(flatten(tree)[0])
     structure = flatten(dict.fromkeys(axes, 0) if isinstance(axes, dict) else [0] * len(axes))[1]
     try:
         parts = flatten_like(tree, structure, label)

@@ -176,6 +176,7 @@ def test_a_batched_write_to_the_outside_changes_nothing():
         (lambda: ad.vmap(np.add)(A, 1.0), ValueError, r"vmap: argument \[1\] has shape \(\)"),
         (lambda: ad.vmap(np.sin, None)(A), ValueError, "vmap: .*none"),
         (lambda: ad.vmap(np.sin, (0, 0))(A), ValueError, "vmap: .*in_axes"),
+        (lambda: ad.vmap(np.sin, "rows")(A), TypeError, "vmap: in_axes holds integers"),
         (lambda: ad.vmap(np.sin, 0, None)(A), ValueError, "vmap: out_axes is None"),
         (lambda: ad.vmap(np.sin, 0, 3)(A), ValueError, "vmap: out_axes=3"),
         (lambda: ad.vmap(lambda x: x + np.ones(4))(A), ValueError, r"add: .*\(3, 3\) and \(4,\)"),
