@@ -7,6 +7,7 @@ is a rebinding, not a write: views of the old value keep it.
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -69,6 +70,23 @@ def _memory(tensor: Tensor) -> Any:
     for base in reversed(chain):
         array = base.view_of(array)
     return array
+
+
+def logit_of(p: Any) -> Any:
+    """What went into the `sigmoid` that made `p` or its base, or None. For a list, that of each element."""
+    if type(p) in (list, tuple):
+        logits = list(itertools.takewhile(lambda x: x is not None, map(logit_of, p)))
+        return logits if len(logits) == len(p) else None
+    if not isinstance(p, Tensor):
+        return None
+    chain = []
+    while p._logit is None and (base := origin_of(p)) is not None:
+        chain.append(base)
+        p = base.tensor
+    logit = p._logit
+    for base in reversed(chain if logit is not None else ()):
+        logit = base.view_of(logit)
+    return logit
 
 
 def is_c_contiguous(tensor: Any) -> bool:

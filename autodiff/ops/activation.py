@@ -9,7 +9,7 @@ import numpy as np
 from autodiff.core.mode import current_mode
 from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, apply
 from autodiff.core.tensor import Tensor
-from autodiff.core.views import origin_of
+from autodiff.core.views import logit_of
 from autodiff.ops.conversion import astype, detach, inexact
 from autodiff.ops.creation import tensor
 from autodiff.ops.reduction import Axes, as_axes, largest, summed
@@ -51,17 +51,9 @@ sigmoid.primitive = logistic  # type: ignore[attr-defined]
 OPERATIONS["sigmoid"] = sigmoid
 
 
-def _remembered(p: Tensor) -> Tensor | None:
-    base = origin_of(p)
-    if p._logit is not None or base is None:
-        return p._logit
-    whole = _remembered(base.tensor)
-    return None if whole is None else base.view_of(whole)
-
-
 def before_sigmoid(p: Any) -> Tensor | None:
-    """What went into the `sigmoid` that made `p` or its base. None if it came another way."""
-    x = _remembered(p) if isinstance(p, Tensor) else None
+    """What went into the `sigmoid` that made `p`, however it was moved since. None if it came another way."""
+    x = logit_of(p) if isinstance(p, Tensor) else None
     if x is None or x.requires_grad != p.requires_grad:
         return None
     return alias(x) if current_mode().grad else detach(x)

@@ -56,7 +56,7 @@ def astype(x: Any, dtype: DTypeLike | None) -> Any:
     return x if x.dtype == dtype else cast(x, dtype=dtype)
 
 
-_astype = operation(astype)
+_astype = operation(astype, copies=True)
 
 
 @direct(np.astype)

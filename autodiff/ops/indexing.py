@@ -180,7 +180,7 @@ def _mask_indices(mask: Any, shape: tuple[int, ...]) -> list[Any]:
     return list(np.atleast_1d(known(mask)).nonzero())
 
 
-_index_with_arrays = operation(index_with_arrays, "index")
+_index_with_arrays = operation(index_with_arrays, "index", copies=True)
 
 
 def _take_slice(x: Tensor, key: Key) -> Tensor:

@@ -46,23 +46,23 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: Any = "xy") -> tuple[Any,
     return tuple(copy(line if sparse else broadcast_to(line, full), "C") for line in lines)
 
 
-@implements(np.vstack)
+@implements(np.vstack, copies=True)
 def vstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
     return concatenate([at_least(a, 2) for a in tup], 0, dtype=dtype)
 
 
-@implements(np.hstack)
+@implements(np.hstack, copies=True)
 def hstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
     arrays = [at_least(a, 1) for a in tup]
     return concatenate(arrays, min(arrays[0].ndim - 1, 1), dtype=dtype)
 
 
-@implements(np.dstack)
+@implements(np.dstack, copies=True)
 def dstack(tup: Sequence[Any]) -> Any:
     return concatenate([np.atleast_3d(operand(a)) for a in tup], 2)
 
 
-@implements(np.column_stack)
+@implements(np.column_stack, copies=True)
 def column_stack(tup: Sequence[Any]) -> Any:
     return concatenate([a if a.ndim > 1 else reshape(a, (a.size, 1)) for a in map(operand, tup)], 1)
 

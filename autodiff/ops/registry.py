@@ -14,7 +14,7 @@ from autodiff.core.mode import current_mode
 from autodiff.core.origin import SCOPE, Scope, current_scope, is_library
 from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, Rule, apply
 from autodiff.core.tensor import Tensor, as_array, wrap
-from autodiff.core.views import link
+from autodiff.core.views import link, logit_of
 
 Function = Callable[..., Any]
 OPERATIONS: dict[str, Function] = {}  # by name: "sum", "linalg.solve", "relu"
@@ -72,11 +72,13 @@ def _holds_tensor(args: tuple[Any, ...]) -> bool:
     return False
 
 
-def operation(function: Function, name: str | None = None, view: bool = False) -> Function:
+def operation(
+    function: Function, name: str | None = None, view: bool = False, copies: bool = False
+) -> Function:
     """Make a composition of operations count as one, under its own name, in pictures and messages.
 
     Its result is independent of its arguments, unless `view` says that NumPy's would share the first
-    one's memory.
+    one's memory. `copies` says that it holds the first one's values, and so keeps a sigmoid's logit.
     """
     label = name or function.__name__
 
@@ -88,6 +90,8 @@ def operation(function: Function, name: str | None = None, view: bool = False) -
             if scope is not None:
                 SCOPE.set(scope)
             result = function(*args, **kwargs)
+            source = logit_of(args[0]) if copies and args and scope is not None else None
+            logit = None if source is None else function(source, *args[1:], **kwargs)
         except TypeError:
             _check_call(function, label, args, kwargs)
             raise
@@ -97,6 +101,8 @@ def operation(function: Function, name: str | None = None, view: bool = False) -
         if isinstance(result, Tensor):
             if _is_among(result, args):  # it must not see later writes to the argument
                 result = identity(result)
+            if logit is not None and result.dtype.kind == "f":
+                result._logit = logit
             if view and args and isinstance(args[0], Tensor) and (scope is not None or called_by_user()):
                 link(result, args[0], _retake, function, args[1:], kwargs)
         return result
@@ -135,7 +141,7 @@ def _check_call(function: Function, label: str, args: tuple[Any, ...], kwargs: d
         raise Unsupported(f"{label}: {error}") from None
 
 
-def implements(*functions: Any, view: bool = False) -> Callable[[Function], Function]:
+def implements(*functions: Any, view: bool = False, copies: bool = False) -> Callable[[Function], Function]:
     """Declare a composition as what these NumPy functions do on Tensors, or with none as one of ours.
 
     The body is written in plain NumPy calls and primitives, since any argument may be a plain array.
@@ -144,7 +150,7 @@ def implements(*functions: Any, view: bool = False) -> Callable[[Function], Func
 
     def register(function: Function) -> Function:
         names = [name_of(each) for each in functions] or [function.__name__]
-        public = operation(function, names[0], view)
+        public = operation(function, names[0], view, copies)
         if not function.__doc__:
             public.__doc__ = f"`np.{names[0]}`, for Tensors."
         OPERATIONS.update(dict.fromkeys(names, public))

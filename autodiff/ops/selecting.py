@@ -28,7 +28,7 @@ def as_indices(indices: Any, length: int, mode: str, caller: str) -> Any:
     return indices % length if mode == "wrap" else np.clip(indices, 0, length - 1)
 
 
-@implements(np.take)
+@implements(np.take, copies=True)
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
     a, axis = with_axis(a, axis)
     indices = as_indices(indices, a.shape[axis], mode, "take")
@@ -45,7 +45,7 @@ def index_along(a: Any, indices: Any, axis: int, caller: str) -> tuple[Any, ...]
     )
 
 
-@implements(np.take_along_axis)
+@implements(np.take_along_axis, copies=True)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     arr, axis = with_axis(arr, axis)
     return gather(arr, *index_along(arr, operand(indices), axis, "take_along_axis"))

@@ -117,13 +117,13 @@ def ravel(a: Any, order: str = "C") -> Any:
     return a if a.ndim == 1 else reshaped(a, shape=(a.size,))
 
 
-@implements()
+@implements(copies=True)
 def flatten(a: Any, order: str = "C") -> Any:
     """A copy with one axis."""
     return ravel(a, order)
 
 
-@implements(np.copy)
+@implements(np.copy, copies=True)
 def copy(a: Any, order: str = "K") -> Any:
     """A Tensor with the same values and gradient, which can be written to separately."""
     if order == "C" and a.ndim > 1 and not is_c_contiguous(a):
@@ -217,7 +217,7 @@ def _operands(arrays: Sequence[Any], dtype: DTypeLike | None, caller: str) -> li
     return found if dtype is None else [astype(array, dtype) for array in found]
 
 
-@implements(np.concatenate)
+@implements(np.concatenate, copies=True)
 def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Any:
     """Join arrays along an axis that they have."""
     arrays = _operands(arrays, dtype, "concatenate")
@@ -226,7 +226,7 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: DTypeLike
     return concatenated(*arrays, axis=normalize_axis_index(axis, arrays[0].ndim))
 
 
-@implements(np.stack)
+@implements(np.stack, copies=True)
 def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: DTypeLike | None = None) -> Any:
     """Join arrays of one shape along a new axis."""
     arrays = _operands(arrays, dtype, "stack")

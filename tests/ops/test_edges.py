@@ -168,6 +168,32 @@ def test_out_takes_a_tensor():
     assert out.tolist() == [1, 12] and x.grad.tolist() == [6, 3]
 
 
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda p: p.flatten(),
+        lambda p: p.T.copy(),
+        lambda p: p.astype(np.float32)[0],
+        lambda p: p[p > 0.5],
+        lambda p: np.take(p, [0, 1]),
+        lambda p: np.hstack([p[:, :1], p[:, 1:]]),
+        lambda p: np.stack([p]),
+    ],
+)
+def test_a_saturated_sigmoid_keeps_its_logit_when_moved(move):
+    x = ad.variable([[40.0, 50.0]])
+    logits = ad.logit(move(ad.sigmoid(x)))
+    logits.sum().backward()
+    assert logits.ravel().tolist() == [40, 50] and x.grad.tolist() == [[1, 1]]
+
+
+def test_a_write_forgets_the_logit():
+    p = ad.sigmoid(ad.variable(np.ones((2, 2))))
+    for moved in p.flatten(), p.T.reshape(-1), p[0]:
+        moved[0] = 0.5
+        assert ad.logit(moved)[0] == 0
+
+
 def test_python_builtins():
     t = ad.Tensor([[7.26, 1.0]])
     assert round(t[0, 0]) == 7 and round(t[0, 0], 1) == 7.3 and divmod(t[0, 1], 2) == (0, 1)
