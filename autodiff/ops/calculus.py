@@ -11,11 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.conversion import astype, inexact, select
 from autodiff.ops.cumulative import cumsum
-from autodiff.ops.indexing import gather
+from autodiff.ops.indexing import along, gather
 from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import sum
 from autodiff.ops.registry import implements, operand, weak_operand
-from autodiff.ops.shape import along, broadcast_to, concatenate, moveaxis, ravel, reshape, with_length
+from autodiff.ops.shape import broadcast_to, concatenate, moveaxis, ravel, reshape, with_length
 from autodiff.ops.sorting import argsort, searchsorted
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.conversion import astype
+from autodiff.ops.indexing import along
 from autodiff.ops.reduction import Axes, as_rows, keep_axes, reduction, totalled
 from autodiff.ops.registry import implements, operand
-from autodiff.ops.shape import along, concatenated, flip, moveaxis, reshape, with_axis, with_length
+from autodiff.ops.shape import concatenated, flip, moveaxis, reshape, with_axis, with_length
 
 
 def _delayed(x: Any, axis: int, first: int) -> Any:

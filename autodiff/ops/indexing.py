@@ -53,6 +53,8 @@ def _total_of_slices(pieces: list[Piece], like: Any) -> Any:
 
 
 def _total_of_gathers(pieces: list[Piece], like: Any) -> Any:
+    if len(pieces) == 1:
+        return scatter_add(pieces[0].value, *pieces[0].place, shape=like.shape)
     totals = []
     for count in {len(piece.place) for piece in pieces}:
         group = [(piece.value, *piece.place) for piece in pieces if len(piece.place) == count]
@@ -102,6 +104,11 @@ scatter_add = Primitive(
 
 _BOUNDS = frozenset({int, NoneType})
 _BASIC = frozenset({int, slice, NoneType, EllipsisType})
+
+
+def along(a: Any, axis: int, start: int | None = None, stop: int | None = None) -> Any:
+    """`a[start:stop]` on the given axis, but not as a view."""
+    return sliced(a, key=(slice(None),) * (axis % a.ndim) + (slice(start, stop),))
 
 
 def parse(key: Any) -> tuple[Key, bool]:

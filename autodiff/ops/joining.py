@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.ops.registry import direct, implements, known, operand
-from autodiff.ops.shape import along, broadcast_to, concatenate, copy, outline, reshape
+from autodiff.ops.shape import broadcast_to, concatenate, copy, outline, reshape
 
 
 def at_least(a: Any, ndim: int) -> Any:
@@ -103,7 +103,8 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
         cuts = [i * (length // count) + min(i, length % count) for i in range(1, count)]
     else:
         raise ValueError(f"split: the number of sections must be positive, not {count}.")
-    return [along(ary, axis, start, stop) for start, stop in zip([0, *cuts], [*cuts, length])]
+    before = (slice(None),) * (axis % ary.ndim)
+    return [ary[(*before, slice(*ends))] for ends in zip([0, *cuts], [*cuts, length])]
 
 
 @direct(np.split)

@@ -102,7 +102,9 @@ def totalled(
     where: Any,
 ) -> Any:
     """A sum or a product, with all of NumPy's options."""
-    a = masked(operand(a) if dtype is None else astype(operand(a), dtype), where, ufunc.identity)
+    a = operand(a) if dtype is None else astype(operand(a), dtype)
+    if where is not True:
+        a = masked(a, where, ufunc.identity)
     total = primitive(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims))
     if initial is not None:
         total = ufunc(total, astype(operand(initial), total.dtype))
@@ -127,7 +129,7 @@ def sum(
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
     """The mean over `axis`, or over everything."""
     a = inexact(a) if dtype is None else astype(operand(a), dtype)
-    if a.dtype.kind not in "fc" or a.dtype.char == "e":  # float16 would overflow in the sum or the count
+    if a.dtype.char not in "fdgFDG":  # a narrower type would overflow in the sum or the count
         return astype(mean(astype(a, np.float64), axis, keepdims=keepdims, where=where), a.dtype)
     axes, keepdims = as_axes(axis, a.ndim), bool(keepdims)
     return summed(masked(a, where, 0), axis=axes, keepdims=keepdims) / count(a, axes, keepdims, where)

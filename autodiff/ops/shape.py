@@ -75,13 +75,6 @@ def permute(a: Any, axes: Sequence[int]) -> Any:
     return a if list(axes) == list(range(a.ndim)) else transposed(a, axes=tuple(axes))
 
 
-def along(
-    a: Any, axis: int, start: int | None = None, stop: int | None = None, step: int | None = None
-) -> Any:
-    """`a[start:stop:step]` on the given axis."""
-    return a[(slice(None),) * (axis % a.ndim) + (slice(start, stop, step),)]
-
-
 def with_length(shape: tuple[int, ...], axis: int, *lengths: int) -> tuple[int, ...]:
     """`shape` with a non-negative axis replaced by any number of others."""
     return (*shape[:axis], *lengths, *shape[axis + 1 :])

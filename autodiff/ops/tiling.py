@@ -6,16 +6,15 @@ import itertools
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.core.tensor import Tensor
 from autodiff.ops.conversion import astype
-from autodiff.ops.indexing import assemble, gather
+from autodiff.ops.indexing import along, assemble, gather
 from autodiff.ops.joining import at_least
 from autodiff.ops.registry import Unsupported, implements, known
 from autodiff.ops.selecting import take
 from autodiff.ops.shape import (
-    along,
     as_shape,
     broadcast_to,
     concatenated,
@@ -59,16 +58,17 @@ def resize(a: Any, new_shape: Any) -> Any:
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
-        return reshape(roll(ravel(a), shift, 0), a.shape)
-    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
-    if isinstance(shift, Tensor) and not shift.ndim and len(axes) == 1:  # which may differ from call to call
-        return take(a, np.arange(a.shape[axes[0]]) - shift, axes[0], mode="wrap")
-    for places, i in (
-        [(shift, *axes)] if type(shift) is int and len(axes) == 1 else np.broadcast(known(shift), axes)
-    ):
-        if cut := int(-places % max(a.shape[i], 1)):
-            a = concatenated(along(a, i, cut), along(a, i, None, cut), axis=int(i))
-    return a
+        return roll(a, shift, 0) if a.ndim == 1 else reshape(roll(ravel(a), shift, 0), a.shape)
+    if type(axis) is not int or (type(shift) is not int and np.ndim(shift)):
+        shifts, axes = np.broadcast_arrays(known(shift), axis)
+        for places, i in zip(shifts.ravel().tolist(), axes.ravel().tolist()):
+            a = roll(a, places, i)
+        return a
+    axis = normalize_axis_index(axis, a.ndim)
+    if isinstance(shift, Tensor):  # which may differ from call to call
+        return take(a, np.arange(a.shape[axis]) - shift, axis, mode="wrap")
+    cut = int(-shift % max(a.shape[axis], 1))
+    return concatenated(along(a, axis, cut), along(a, axis, None, cut), axis=axis) if cut else a
 
 
 @implements(np.lib.stride_tricks.sliding_window_view, view=True)

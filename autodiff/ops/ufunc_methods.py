@@ -16,10 +16,10 @@ from autodiff.ops import cumulative
 from autodiff.ops.activation import logsumexp
 from autodiff.ops.assignment import write
 from autodiff.ops.conversion import astype
-from autodiff.ops.indexing import scatter_add
+from autodiff.ops.indexing import along, scatter_add
 from autodiff.ops.reduction import as_axes, as_rows, kept_shape
 from autodiff.ops.registry import NUMPY, Unsupported, direct, known, operand
-from autodiff.ops.shape import along, broadcast_to, concatenate, moveaxis, ravel, reshape, stack
+from autodiff.ops.shape import broadcast_to, concatenate, moveaxis, ravel, reshape, stack
 from autodiff.ops.writing import writable
 
 _REDUCTIONS: dict[np.ufunc, Any] = {
