@@ -74,7 +74,7 @@ class Plain(Engine):
 
 
 class Jitted(Plain):
-    calls_to_compile = 3  # two are recorded, and the third runs native code
+    calls_to_compile = 3  # it usually compiles in the first, but a step that sets something up takes more
 
     def compile(self, f: Any) -> Any:
         return ad.jit(f, strict=True)
