@@ -14,6 +14,7 @@ from autodiff.compiler.expression import Formula, constant
 from autodiff.compiler.lowering import products, routing
 from autodiff.compiler.tasks import Tasks
 from autodiff.program import simplify
+from tests.compiler.fuzz import moves, programs
 from tests.compiler.helpers import python
 from tests.compiler.random_programs import check
 
@@ -91,6 +92,10 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_caught(fault, monkeypatch):
     owner, name, spoil = FAULTS[fault]
+    # A spoilt index could be followed anywhere, so these programs have none.
+    monkeypatch.setattr(
+        programs, "MOVES", [m for m in moves.MOVES if m not in (moves.gather, moves.add_at, moves.scatter)]
+    )
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, spoil(getattr(owner, name)))
         for seed in range(300):
