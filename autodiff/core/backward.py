@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from contextvars import copy_context
 from typing import Any, Literal
 
 import numpy as np
@@ -111,13 +112,14 @@ def gradients(
 
     They are Tensors if `differentiable` or during a recording, and otherwise arrays.
     """
-    found, fault = _explained(nodes, seeds, targets, differentiable, non_finite != "ignore", keep)
+    found, fault = copy_context().run(
+        _explained, nodes, seeds, targets, differentiable, non_finite != "ignore", keep
+    )
     if fault is not None:
         report(fault, non_finite == "raise")
     return found
 
 
-@np.errstate(all="ignore")
 def _explained(
     nodes: Sequence[Node],
     seeds: dict[Node, Any],
@@ -126,10 +128,13 @@ def _explained(
     explain: bool,
     keep: float,
 ) -> tuple[dict[Node, Any], str | None]:
-    """The gradients, and why they are not finite if they are not."""
+    """The gradients, and why they are not finite if they are not.
+
+    Callers run it in a copy of their context, so that Ctrl-C cannot leave its mode behind.
+    """
     tracer, fault = current_mode().tracer, None
     lifted = differentiable or tracer is not None
-    with using(grad=differentiable):
+    with using(grad=differentiable), np.errstate(all="ignore"):
         seeds = _conjugates(seeds)
         # A discarded value can leave a gradient finite and still poison its derivative, so a sweep that
         # will be differentiated is careful from the start.
@@ -176,7 +181,9 @@ def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False) -> 
     seeds = seed_of(self, "backward", gradient)
     nodes = ancestry(seeds)
     leaves = {node for node in nodes if type(node) is Leaf}
-    found, fault = _explained(nodes, seeds, leaves, False, True, math.inf if retain_graph else SMALL)
+    found, fault = copy_context().run(
+        _explained, nodes, seeds, leaves, False, True, math.inf if retain_graph else SMALL
+    )
     if fault is not None:
         report(fault, False)
     recording = current_mode().tracer is not None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import warnings
-from collections.abc import Collection, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from autodiff.core.careful import CarefulSweep, Mask, Unfolded
 from autodiff.core.cotangent import Piece, all_finite, lift
 from autodiff.core.graph import Blank, Leaf, Node
-from autodiff.core.mode import current_mode, using
+from autodiff.core.mode import P, R, current_mode, using
 from autodiff.core.origin import is_library, operation_name, scopes, user_line
 from autodiff.core.primitive import Kind
 from autodiff.core.tensor import Tensor
@@ -140,17 +141,21 @@ def blame(nodes: Sequence[Node], seeds: dict[Node, Any], targets: Collection[Nod
 _WARNED: ContextVar[list[bool] | None] = ContextVar("autodiff.warned", default=None)
 
 
-class one_warning:
-    """Within this block, however many sweeps a transform makes, only the first bad gradient is reported."""
+def contained(transform: Callable[P, R]) -> Callable[P, R]:
+    """Let a transform warn of one bad gradient, however many sweeps it makes.
 
-    __slots__ = ("_token",)
+    It runs in a copy of the context, so not even Ctrl-C can leave its mode or its tracer behind.
+    """
 
-    def __enter__(self) -> None:
-        self._token = _WARNED.set([False]) if _WARNED.get() is None else None
+    def start(*args: P.args, **kwargs: P.kwargs) -> R:
+        _WARNED.set(_WARNED.get() or [False])
+        return transform(*args, **kwargs)
 
-    def __exit__(self, *exception: object) -> None:
-        if self._token is not None:
-            _WARNED.reset(self._token)
+    @functools.wraps(transform)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        return copy_context().run(start, *args, **kwargs)
+
+    return run
 
 
 def report(fault: str, as_error: bool) -> None:

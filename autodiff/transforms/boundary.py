@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.blame import contained
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor, wrap
 from autodiff.ops.conversion import detach
@@ -18,10 +19,10 @@ Function = Callable[..., Any]
 
 
 def transformed(caller: str, f: Function) -> Callable[[Function], Function]:
-    """Give a transform's result the name and docstring of `f`, but not its attributes."""
+    """Make a transform's result `contained`, with the name and docstring of `f` but not its attributes."""
     if not callable(f):
         raise TypeError(f"{caller}: takes a function, as in ad.{caller}(f)(x), not a {type(f).__name__}.")
-    return functools.wraps(f, updated=())
+    return lambda function: functools.wraps(f, updated=())(contained(function))
 
 
 def as_tensor(value: Any, caller: str, role: str) -> Tensor:

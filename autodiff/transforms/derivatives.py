@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.blame import one_warning
+from autodiff.core.blame import contained
 from autodiff.core.graph import is_live
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor
@@ -46,9 +46,8 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
 
     @transformed("grad", f)
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        with one_warning():
-            call = Call("grad", f, args, kwargs, argnums, has_aux)
-            found = _gradient("grad", call)
+        call = Call("grad", f, args, kwargs, argnums, has_aux)
+        found = _gradient("grad", call)
         return (found, call.auxiliary()) if has_aux else found
 
     return gradient
@@ -59,9 +58,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
 
     @transformed("value_and_grad", f)
     def both(*args: Any, **kwargs: Any) -> Any:
-        with one_warning():
-            call = Call("value_and_grad", f, args, kwargs, argnums, has_aux)
-            found = _gradient("value_and_grad", call)
+        call = Call("value_and_grad", f, args, kwargs, argnums, has_aux)
+        found = _gradient("value_and_grad", call)
         return ((call.value(), call.auxiliary()) if has_aux else call.value()), found
 
     return both
@@ -92,6 +90,7 @@ def _product(call: Call, tape: Tape, vectors: list[Tensor], given: Any) -> list[
     )
 
 
+@contained
 def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(value, pullback)`, and `aux` third with `has_aux`.
 
@@ -107,6 +106,7 @@ def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     return (call.value(), pullback, call.auxiliary()) if has_aux else (call.value(), pullback)
 
 
+@contained
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> tuple[Any, ...]:
     """`(value, tangent)`: `f(*args)`, and its rate of change as the arguments move along `tangents`.
 
@@ -114,21 +114,20 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any], has_aux: bool
     """
     if not (isinstance(args, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError("jvp: the arguments and their tangents go in tuples, as in ad.jvp(f, (x,), (v,)).")
-    with one_warning():
-        call = Call("jvp", f, tuple(args), {}, range(len(args)), has_aux)
-        call.tensors = call.tensors or holds_tensor(tangents)
-        vectors = _matching(
-            "jvp", "tangent", tuple(tangents), call.in_structure, [n.out for n in call.tape.inputs]
-        )
-        forward = call.tape.transposed(range(len(call.tape.outputs)))
-        tangent = unflatten(call.out_structure, _product(call, forward, vectors, ()))
+    call = Call("jvp", f, tuple(args), {}, range(len(args)), has_aux)
+    call.tensors = call.tensors or holds_tensor(tangents)
+    vectors = _matching(
+        "jvp", "tangent", tuple(tangents), call.in_structure, [n.out for n in call.tape.inputs]
+    )
+    forward = call.tape.transposed(range(len(call.tape.outputs)))
+    tangent = unflatten(call.out_structure, _product(call, forward, vectors, ()))
     return (call.value(), tangent, call.auxiliary()) if has_aux else (call.value(), tangent)
 
 
+@contained
 def hvp(f: Function, x: Any, v: Any) -> Any:
     """The Hessian of `f` at `x`, times `v`, without forming the Hessian."""
     # The Hessian is symmetric, so the gradient's pullback gives the product.
-    with one_warning():
-        call = Call("hvp", lambda x: _gradient("hvp", Call("hvp", f, (x,), {}, 0)), (x,), {}, 0)
-        vectors = _matching("hvp", "vector", v, call.out_structure, call.tape.outputs)
-        return unflatten(call.in_structure, _product(call, call.tape, vectors, v))
+    call = Call("hvp", lambda x: _gradient("hvp", Call("hvp", f, (x,), {}, 0)), (x,), {}, 0)
+    vectors = _matching("hvp", "vector", v, call.out_structure, call.tape.outputs)
+    return unflatten(call.in_structure, _product(call, call.tape, vectors, v))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.blame import one_warning
 from autodiff.core.origin import Scope
 from autodiff.core.tensor import Tensor
 from autodiff.custom import OpaqueRuleError
@@ -82,9 +81,8 @@ def _blocks(tape: Tape, tracked: bool) -> Blocks:
 def _jacobian(
     caller: str, f: Function, args: tuple[Any, ...], kwargs: dict[str, Any], argnums: Argnums
 ) -> Any:
-    with one_warning():
-        call = Call(caller, f, args, kwargs, argnums)
-        blocks = _blocks(call.tape, call.tracked)
+    call = Call(caller, f, args, kwargs, argnums)
+    blocks = _blocks(call.tape, call.tracked)
     outputs, inputs = call.tape.outputs, [node.out for node in call.tape.inputs]
     results = []
     with Scope("jacobian", "function"):

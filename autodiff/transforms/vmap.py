@@ -5,7 +5,6 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any
 
-from autodiff.core.blame import one_warning
 from autodiff.core.graph import is_live
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import Scope
@@ -104,8 +103,7 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             places += [places[i] for i, _ in sigmoids]
             return results + [logit for _, logit in sigmoids]
 
-        with one_warning():
-            results = batcher.run(flat, list(batches.values()))
+        results = batcher.run(flat, list(batches.values()))
         with Scope("vmap", "function"):
             outputs = [_placed(*result, axis, batcher.size) for result, axis in zip(results, places)]
         live = any(is_live(out._node) for out in outputs)

@@ -1,4 +1,5 @@
 import gc
+import sys
 import threading
 import tracemalloc
 from collections import namedtuple
@@ -8,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autodiff as ad
+from autodiff.core.mode import current_mode
+from autodiff.core.origin import current_scope, is_library
 
 X = np.array([0.5, -1.0, 2.0])
 Pair = namedtuple("Pair", "a b")
@@ -207,6 +210,25 @@ def test_transforms_leave_no_cycles():
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("turn", range(1, 16))
+def test_an_interrupt_at_the_end_of_any_block_leaves_no_mode_behind(turn):
+    hessian, exits, tracer = ad.hessian(ad.checkpoint(lambda x: np.sum(x**3))), [], sys.gettrace()
+
+    def interrupt(frame, event, _):
+        if frame.f_code.co_name == "__exit__" and is_library(frame.f_code):
+            exits.append(event)
+            if len(exits) == turn:
+                raise InterruptedError
+
+    sys.settrace(interrupt)
+    try:
+        with pytest.raises(InterruptedError):
+            hessian(X)
+    finally:
+        sys.settrace(tracer)
+    assert (current_mode().grad, current_mode().tracer, current_scope()) == (True, None, None)
 
 
 def test_threads_do_not_see_each_others_transforms():
