@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import inspect
 import os
@@ -147,7 +148,8 @@ class Cache:
         try:
             with _refusing():
                 attempt.check()
-                program = self._compile(attempt)
+                # In a context of its own, so that no Ctrl-C can leave the recording's mode behind.
+                program = contextvars.copy_context().run(self._compile, attempt)
         except Refusal as refusal:
             self._fail(signature, refusal)
             return result

@@ -273,6 +273,31 @@ def fills_an_ndarray(jit):
     yield from calls(jit(f))
 
 
+@because("fails when its arrays and numbers are Tensors .AttributeError")
+def asks_for_the_layout(jit):
+    f = jit(lambda x: x * x.flags.c_contiguous)
+    for x in X, X, X, X[::-1]:
+        yield f(x)
+
+
+@because("reads a Tensor")
+def writes_into_a_view(jit):
+    def f(t):
+        t += 1
+
+    f, base = jit(f), ad.Tensor(X)
+    for t in [ad.Tensor(X[:2])] * 3 + [base[:2]] * 4:
+        yield f(t), t, base
+
+
+@because("primitive that it defines")
+def returns_the_result_of_its_own_primitive(jit):
+    w = ad.variable(X)
+    f = jit(lambda x: ad.primitive(lambda y: y + 1, lambda g, out, y: g * x)(w).sum())
+    for result in calls(f):
+        yield result.backward(), w.grad
+
+
 @because("goes another way")
 def asks_for_the_type(jit):
     yield from calls(jit(lambda x: np.minimum(x, 10) if type(x) is np.ndarray else x))

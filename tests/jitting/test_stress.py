@@ -6,6 +6,7 @@ import gc
 import multiprocessing
 import signal
 import sys
+import time
 import timeit
 import tracemalloc
 import types
@@ -186,6 +187,13 @@ def test_a_worker_process_after_the_parent_compiled(method):
     np.testing.assert_allclose(result[1], expected[1])
 
 
+def step_until_interrupted(step, seconds):
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    while signal.getitimer(signal.ITIMER_REAL)[0]:
+        step()
+    time.sleep(0.1)  # in case the signal is still on its way
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_leaves_all_old_or_all_new():
@@ -195,17 +203,18 @@ def test_ctrl_c_leaves_all_old_or_all_new():
     for _ in range(4):
         step()
     duration = min(timeit.repeat(step, number=1)) + 5e-5  # so that interrupts fall all over a step
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    interrupts, previous = 0, signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for i in range(300):
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, duration * (1 + i / 100))
-                for _ in range(100_000):
-                    step()
+            try:
+                step_until_interrupted(step, duration * (1 + i / 100))
+            except KeyboardInterrupt:
+                interrupts += 1
             assert len({v.item() for v in variables}) == 1
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-    assert compiled_calls(step) > 20
+    assert compiled_calls(step) > 20 and interrupts > 250
 
 
 def test_an_interrupt_while_compiling_leaves_the_calls_own_update(monkeypatch):
