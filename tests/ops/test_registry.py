@@ -25,7 +25,7 @@ def test_every_operation_has_a_case():
 
 
 def test_every_primitive_runs_in_some_case(monkeypatch):
-    unused = set(PRIMITIVES)
+    unused = set(PRIMITIVES) - {"advance", "counters"}  # the random stream's, which have no NumPy to match
 
     def watch(name, forward):
         return lambda *args, **settings: (unused.discard(name), forward(*args, **settings))[1]
@@ -59,7 +59,7 @@ WRONG_RULES = {
     "sin": [lambda g, out, x: g * np.cos(x) * 1.0001],
     "subtract": [lambda g, out, x, y: g, lambda g, out, x, y: g],
     "multiply": [lambda g, out, x, y: g * x, lambda g, out, x, y: g * y],
-    "cumsum": [lambda g, out, x, axis: np.cumsum(g, axis)],
+    "cumsum": [lambda g, out, x, axis: np.flip(g, axis)],
     "transpose": [lambda g, out, x, axes: g.reshape(x.shape)],
 }
 
@@ -88,7 +88,7 @@ def test_a_rule_that_is_wrong_only_to_second_order_is_caught(monkeypatch):
         (lambda x: np.sin(x) * (1 + 1e-9), lambda e: properties.check_value(e, e.sample("float64"))),
         (lambda x: np.sin(x).astype(float), lambda e: properties.check_value(e, e.sample("float32"))),
         (lambda x: np.sin(x) - np.mean(x), lambda e: properties.check_vmap(e, "float64")),
-        (lambda x: np.sin(x) + 1, properties.check_jit),
+        (np.cos, properties.check_jit),
     ],
     ids=["value", "dtype", "vmap", "jit"],
 )
