@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autodiff.compiler.summary import StepSummary
-from autodiff.program.ir import Program, conform
+from autodiff.program.ir import Op, Program, conform
 from autodiff.program.prune import prune
 from autodiff.program.replay import replay
 from autodiff.program.simplify import simplify
@@ -43,6 +43,10 @@ def build(program: Program) -> Executable:
     return _on_numpy(prune(program))
 
 
+def _forward(op: Op, args: Sequence[Any]) -> Any:
+    return op.primitive.forward(*args, **op.params)
+
+
 def _on_numpy(program: Program) -> Executable:
     def run(*inputs: Any) -> tuple[Any, ...] | None:
         arrays = conform(inputs, program.inputs)
@@ -50,7 +54,7 @@ def _on_numpy(program: Program) -> Executable:
             return None
         try:
             with np.errstate(all="ignore"):
-                return tuple(map(np.array, replay(program, arrays)))
+                return tuple(map(np.array, replay(program, arrays, _forward)))
         except Exception:
             return None
 

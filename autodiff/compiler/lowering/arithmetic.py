@@ -88,7 +88,9 @@ def _small_power(x: Expr, exponent: float) -> Expr | None:
         )
         x = combine("where", edge, combine("absolute", x), x)
         result = combine("sqrt", x) if exponent > 0 else combine("divide", one, combine("sqrt", x))
-        base = x if exponent > 0 else combine("square", result)
+        base = (
+            x if exponent > 0 else combine("square", result) if exponent > -2 else combine("divide", one, x)
+        )
     whole = int(abs(exponent))
     while whole:
         result = combine("multiply", result, base) if whole & 1 else result
