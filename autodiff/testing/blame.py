@@ -92,14 +92,14 @@ def _shares_a_tie(survey: Survey) -> bool:
     which, positions, _ = worst.line
     x = survey.problem.point[which]
     tied = np.count_nonzero(np.isin(x, x[positions])) > np.unique(x[positions]).size
-    if beside is None or not np.isfinite(worst.claimed).all() or not (tied or survey.worst_is_at_kink()):
+    if not beside or not np.isfinite(worst.claimed).all() or not (tied or survey.worst_is_at_kink()):
         return False
-    nearby = beside.pull(survey.rows.weights[worst.row])[0][which]
+    nearby = [point.pull(survey.rows.weights[worst.row])[0][which] for point in beside]
     low, high = 1.01 * np.nanmin(nearby, initial=0), 1.01 * np.nanmax(nearby, initial=0)
     return (
         (len(positions) > 1 or low <= worst.claimed[worst.row] <= high)
         and survey.together(which).status != Status.WRONG
-        and Survey(rows_for(beside)).run().status < Status.OUTSIDE
+        and Survey(rows_for(beside[0])).run().status < Status.OUTSIDE
     )
 
 

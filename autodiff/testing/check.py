@@ -81,6 +81,8 @@ class Inquiry:
                 return messages.failure(survey, survey.worst, checked, what)
         if not np.isfinite(problem.value).all():
             return None if moved else messages.not_finite(problem, what)
+        if not survey.findings:
+            return messages.no_finite_input()
         if unsure := survey.having(Status.UNSURE, Status.FAINT):
             obstacles = [f"the gradient stops at {cut}" for cut in problem.cuts]
             obstacles += [f"{a.place} is as hard" for a in checked if a.unclear]
@@ -88,10 +90,13 @@ class Inquiry:
                 obstacles.append("the gradient is not finite")
             if obstacles:
                 return messages.imprecise(survey, unsure[0], obstacles[0], what)
-            self.notes["Some slopes are lost in rounding, so each operation was checked on its own."] = None
-        if kinked and not moved and (beside := survey.beside()) is not None:
+            self.notes["Some slopes were too faint or rough, so each operation was also checked alone."] = (
+                None
+            )
+        for beside in survey.beside() if kinked and not moved else ():
             self.notes["The point is at a kink, so the gradient was also checked just beside it."] = None
-            return self.judge(beside, f"just beside a kink, {what}", moved=True)
+            if error := self.judge(beside, f"just beside a kink, {what}", moved=True):
+                return error
         return None
 
 

@@ -123,6 +123,11 @@ def not_finite(problem: Problem, what: str) -> InconclusiveError:
     )
 
 
+def no_finite_input() -> InconclusiveError:
+    """The error for a point from which no step can be taken."""
+    return InconclusiveError("gradcheck: every input is infinite or NaN. Check at a finite point.")
+
+
 def not_repeatable() -> InconclusiveError:
     """The error for a function that gives different results for the same input."""
     return InconclusiveError(

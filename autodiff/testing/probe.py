@@ -169,16 +169,16 @@ class Probe:
         finding = self._weigh()
         # A primitive may round more coarsely than the graph shows. Small steps then see only a flat stair.
         stairs = self.ladder.stairs(self.longest, self.size)
-        coarser = (finding.statuses != Status.RIGHT) & (stairs > self.ladder.noise)
-        if coarser.any():
-            self.ladder.noise = np.where(coarser, stairs, self.ladder.noise)
+        if (stairs > self.ladder.noise).any():
+            self.ladder.noise = np.maximum(stairs, self.ladder.noise)
             before, finding = finding.statuses, self._weigh()
-            # The stairs are a guess, which may clear a gradient but not convict one.
-            finding.statuses[:] = np.minimum(
-                finding.statuses, np.where(before < Status.OUTSIDE, before, Status.WRONG)
-            )
+            # The stairs are a guess: they may clear a gradient or cast doubt on it, but not convict it.
+            cleared = before < Status.OUTSIDE
+            doubted = np.maximum(before, Status.FAINT * (finding.statuses >= Status.OUTSIDE))
+            finding.statuses[cleared] = np.minimum(finding.statuses, doubted)[cleared]
         if finding.status == Status.WRONG:
-            finding.statuses[(finding.statuses == Status.WRONG) & self._too_fine(finding)] = Status.FAINT
+            wrong = np.flatnonzero(finding.statuses == Status.WRONG)
+            finding.statuses[wrong[self._too_fine(finding, wrong)]] = Status.FAINT
         return finding
 
     def _weigh(self) -> Finding:
@@ -197,35 +197,37 @@ class Probe:
         refuted = np.where(edge, np.maximum(on_left, on_right), np.minimum(on_left, on_right)) == Status.WRONG
         between = (left.value - self.claimed) * np.sign(right.value - self.claimed) < 0
         split = np.abs(left.value - right.value) > self._margin(left) + self._margin(right)
-        statuses[undecided & (split | flat.any(0) | (np.minimum(on_left, on_right) == Status.RIGHT))] = (
-            Status.KINK
-        )
+        one_agrees = flat.any(0) | (np.minimum(on_left, on_right) == Status.RIGHT)
+        statuses[undecided & (split | one_agrees)] = Status.KINK
         outside = undecided & refuted & (edge | ~between)
         statuses[outside] = np.where(split, Status.OUTSIDE, Status.WRONG)[outside]
         one_side = np.where(left.error < right.error, left, right)
         slope = Slope(*np.where(outside | np.isinf(both.error), one_side, both))
         return self._finding(statuses, slope, (left.value / self.unit, right.value / self.unit))
 
-    def _too_fine(self, finding: Finding) -> Any:
-        """Whether the function may turn within the step that refuted its gradient, unseen in rounding.
+    def _too_fine(self, finding: Finding, rows: Any) -> Any:
+        """Whether the function may turn within the step that refuted these rows, unseen in rounding.
 
         The backward pass itself tells. It then gives another slope a step away, but not yet a hair away.
         """
-        gap, step = np.abs(finding.claimed - finding.measured), finding.step[finding.row]
-        hair = np.array([self._claimed_at(-16 * _EPS), self._claimed_at(16 * _EPS)])
-        away = np.array([self._claimed_at(-step), self._claimed_at(step)])
-        turns = np.abs(away.mean(0) - finding.claimed) > gap / 3
-        swing = np.abs(away - finding.claimed).max(0)  # two swings of about the gap may cancel by chance
-        turns |= (swing > np.maximum(gap, np.abs(finding.claimed)) / 3) & (swing < 100 * gap)
-        turns |= np.isnan(away).any(0) & np.isfinite(self.ladder.best().error)
-        return turns & (np.abs(hair - finding.measured) > gap / 3).any(0)
+        claimed, measured, step = finding.claimed[rows], finding.measured[rows], finding.step[finding.row]
+        gap = np.abs(claimed - measured)
+        away = np.array([self._claimed_at(t, rows) for t in (-step, step)])
+        turns = np.abs(away.mean(0) - claimed) > gap / 3
+        swing = np.abs(away - claimed).max(0)  # two swings of about the gap may cancel by chance
+        turns |= (swing > np.maximum(gap, np.abs(claimed)) / 3) & (swing < 100 * gap)
+        turns |= np.isnan(away).any(0) & np.isfinite(self.ladder.best().error[rows])
+        if not turns.any():
+            return turns
+        hair = np.array([self._claimed_at(t, rows) for t in (-16 * _EPS, 16 * _EPS)])
+        return turns & (np.abs(hair - measured) > gap / 3).any(0)
 
-    def _claimed_at(self, step: float) -> Vector:
+    def _claimed_at(self, step: float, rows: Any) -> Vector:
         problem, (which, positions, direction) = self.rows.problem, self.line
         moved = problem.moved([self._at(step) if i == which else x for i, x in enumerate(problem.point)])
         if moved is None:
-            return np.full_like(self.claimed, np.nan)
-        return Rows(moved, self.rows.weights).gradients[which][:, positions] @ direction / self.unit
+            return np.full(len(rows), np.nan)
+        return Rows(moved, self.rows.weights[rows]).gradients[which][:, positions] @ direction / self.unit
 
     def _finding(self, statuses: Any, slope: Slope, sides: tuple[Vector, Vector] | None = None) -> Finding:
         slopes = (values / self.unit for values in (self.claimed, slope.value, self._margin(slope)))

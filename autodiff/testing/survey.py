@@ -177,19 +177,20 @@ class Survey:
             finding = max(halves, key=lambda half: half.gaps.max())
         return finding
 
-    def beside(self, distance: float = 1e-4) -> Problem | None:
-        """The problem at a point close by, where ties are broken and kinks are left behind."""
-        shifts = (distance * scales * random_signed(self._rng, scales.size) for scales in self._scales)
-        return self.problem.moved([x + shift for x, shift in zip(self.problem.point, shifts)])
+    def beside(self, distance: float = 1e-4) -> list[Problem]:
+        """The problem at two opposite points close by, which break ties and show both sides of a kink."""
+        shifts = [distance * scales * random_signed(self._rng, scales.size) for scales in self._scales]
+        points = ([x + sign * shift for x, shift in zip(self.problem.point, shifts)] for sign in (1, -1))
+        return [moved for point in points if (moved := self.problem.moved(point)) is not None]
 
     def worst_is_at_kink(self) -> bool:
         """Whether the function has no derivative where the worst finding is.
 
         Slopes may not show it: in the median of a tie, every line is straight. Gradients a hair away do.
         """
-        worst, points = self.worst, (self.beside(1e-13) for _ in range(12))
+        worst, points = self.worst, (point for _ in range(6) for point in self.beside(1e-13))
         weights, which = self.rows.weights[worst.row], worst.line.which
-        around = [point.pull(weights)[0][which] for point in points if point is not None]
+        around = [point.pull(weights)[0][which] for point in points]
         return worst.status == Status.OUTSIDE or bool(
             around and np.ptp(around, 0).max() > worst.gaps.max() / 30
         )
