@@ -88,12 +88,21 @@ def test_a_rule_that_is_wrong_only_to_second_order_is_caught(monkeypatch):
         (lambda x: np.sin(x) * (1 + 1e-9), lambda e: properties.check_value(e, e.sample("float64"))),
         (lambda x: np.sin(x).astype(float), lambda e: properties.check_value(e, e.sample("float32"))),
         (lambda x: np.sin(x) - np.mean(x), lambda e: properties.check_vmap(e, "float64")),
-        (np.cos, properties.check_jit),
     ],
-    ids=["value", "dtype", "vmap", "jit"],
+    ids=["value", "dtype", "vmap"],
 )
 def test_a_wrong_value_is_caught(monkeypatch, forward, check):
     monkeypatch.setattr(PRIMITIVES["sin"], "forward", forward)
     with pytest.raises(AssertionError):
         for example in seeded_examples(CASES["sin"], 4):
             check(example)
+
+
+def test_a_jit_that_goes_stale_is_caught(monkeypatch):
+    def stale(function, strict):
+        results = []
+        return lambda *args: (results.append(function(*args)), results[:2][-1])[1]
+
+    monkeypatch.setattr(ad, "jit", stale)
+    with pytest.raises(AssertionError):
+        properties.check_jit(*seeded_examples(CASES["sin"], 1))
