@@ -58,6 +58,7 @@ def agree(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> bool:
     """Whether two fingerprints are of the same arrays, up to rounding. A NaN agrees with nothing."""
     return len(ours) == len(theirs) and all(
         (a["dtype"], a["size"]) == (b["dtype"], b["size"])
-        and np.abs(np.subtract(a["along"], b["along"])).max() <= TOLERANCE[b["dtype"]] * b["norm"]
+        and np.abs(np.subtract(a["along"], b["along"])).max()
+        <= a.get("tolerance", TOLERANCE[b["dtype"]]) * b["norm"]
         for a, b in zip(ours, theirs)
     )

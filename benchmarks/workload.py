@@ -101,7 +101,7 @@ def _measure(define: Callable[..., Workload], engine: Any) -> Cell:
     return run(engine, partial(getattr(engine, work.kind), replace(work, params=params, data=data)))
 
 
-def run(engine: Any, build: Callable[[], Any]) -> Cell:
+def run(engine: Any, build: Callable[[], Any], weights_within: float | None = None) -> Cell:
     """Measure the `Job` that `build` makes: its start-up, its results, its steady time and its memory."""
     before = peak_mb()
     start = perf_counter()
@@ -123,7 +123,10 @@ def run(engine: Any, build: Callable[[], Any]) -> Cell:
         results = [losses, np.concatenate([(new - old).ravel() for new, old in zip(final, initial)])]
     else:
         results = [engine.numpy(leaf) for leaf in _leaves(call())]
-    return cell | {"fingerprint": fingerprint(results)}
+    cell["fingerprint"] = fingerprint(results)
+    if weights_within:
+        cell["fingerprint"][-1]["tolerance"] = weights_within
+    return cell
 
 
 def _leaves(tree: Any) -> list[Any]:

@@ -87,7 +87,10 @@ def measure(define, engine):
     def weights():
         return [weight for _, weight in sorted(engine.state_dict(model).items())]
 
-    return run(engine, lambda: Job(engine.train(model, x, labels), weights))
+    # Rounding can tip one of the CNN's million relus and maxima, and Adam magnifies that: with the images
+    # changed in their last bit, PyTorch's weights move 2e-3 otherwise than its own, about one time in three.
+    within = 1e-2 if define is cnn else None
+    return run(engine, lambda: Job(engine.train(model, x, labels), weights), within)
 
 
 CASES = [Case(f.__name__, (JIT, PLAIN, "pytorch"), partial(measure, f)) for f in (cnn, lstm, transformer)]
