@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,13 +32,10 @@ class Executable:
 
 def build(program: Program) -> Executable:
     """Compile a program."""
-    try:
+    if importlib.util.find_spec("llvmlite") is not None:
         from autodiff.compiler.native.entry import layout_is_known
         from autodiff.compiler.pipeline import compile_natively
-    except ModuleNotFoundError as error:
-        if not str(error.name).startswith("llvmlite"):
-            raise
-    else:
+
         if layout_is_known():
             return Executable(*compile_natively(simplify(program)), native=True)
     return _on_numpy(prune(program))
