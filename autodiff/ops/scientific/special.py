@@ -51,7 +51,7 @@ def _erfcx_derivative(x: Any, order: int) -> Any:
         before, out = out, 2 * wide * out + 2 * n * before
     far = wide > 4
     if far.any():
-        twice, step, total = 2 * wide[far], 0, value[far]
+        twice, step, total = 2 * wide[far], np.zeros(1), value[far]
         for n in range(order + 30, 0, -1):
             step = 2 * n / (step - twice)
             total = total * step if n <= order else total

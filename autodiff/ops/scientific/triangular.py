@@ -39,9 +39,9 @@ def _qr_rule(g: Any, out: Any, a: Any) -> Any:
     q, r, g_q, g_r = out[..., :m], out[..., m:], g[..., :m], g[..., m:]
     if n > m:  # the columns past the square do not shape Q: they are only turned by it
         rest, g_rest, r, g_r = r[..., m:], g_r[..., m:], r[..., :m], g_r[..., :m]
-        g_q = g_q + conj(g_rest) @ (rest.mT @ q)
-    inner = hermitian_from_lower(conj(r) @ g_r.mT - conj(g_q) @ q.mT)
-    total = solved_triangular(r, g_q + inner.mT @ conj(q), lower=False).mT
+        g_q = g_q + conj(g_rest @ rest.mT @ q)
+    inner = hermitian_from_lower(r @ g_r.mT - g_q @ q.mT)
+    total = solved_triangular(r, g_q + inner @ conj(q), lower=False).mT
     return np.concatenate((total, adjoint(q) @ g_rest), -1) if n > m else total
 
 

@@ -31,7 +31,7 @@ def both_sides(x, y):
     def matrix(beside):
         return sparse.coo_array(PATTERN) if isinstance(beside, ad.Tensor) else PATTERN
 
-    return np.matmul(matrix(x), x), y @ matrix(y)
+    return (ad.matmul if isinstance(x, ad.Tensor) else np.matmul)(matrix(x), x), y @ matrix(y)
 
 
 CASES = [
