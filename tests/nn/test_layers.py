@@ -6,9 +6,9 @@ import pytest
 
 import autodiff as ad
 import nn
-from tests.nn.cases import LAYERS, as_variables, leaves, mixed, normal
+from tests.nn.cases import LAYERS, Layer, as_variables, leaves, mixed, normal
 
-ONE_OF_EACH = list({case.name: case for case in LAYERS}.values())
+ONE_OF_EACH = [*{case.name: case for case in LAYERS}.values(), Layer("GELU", (), [normal(4)])]
 
 
 def test_every_layer_has_a_case():

@@ -55,10 +55,10 @@ def test_cross_entropy_with_an_impossible_class(value_and_grad, target):
     assert value == pytest.approx(math.log(2)) and gradient.ravel().tolist() == [-0.5, 0.5, 0]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_saturated_sigmoid_keeps_its_loss_and_gradient(value_and_grad, dtype):
+@pytest.mark.parametrize(("dtype", "column"), [(np.float32, ad.Tensor.flatten), (float, lambda p: p[:, 0])])
+def test_a_saturated_sigmoid_keeps_its_loss_and_gradient(value_and_grad, dtype, column):
     def loss(z, t):
-        return nn.binary_cross_entropy(ad.sigmoid(z)[:, 0], t, "sum")
+        return nn.binary_cross_entropy(column(ad.sigmoid(z)), t, "sum")
 
     z, t = np.array([[40], [-900], [900], [np.inf]], dtype), np.array([0, 1, 1, 1])
     value, gradient = value_and_grad(loss, z, t)
