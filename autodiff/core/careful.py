@@ -62,9 +62,14 @@ def _only(mask: Mask, value: Any) -> Any:
     return value if mask is None else np.where(mask, value, 0)
 
 
+def _values(node: Node) -> tuple[Any, tuple[Any, ...]]:
+    """What masks are worked out from: bare arrays, unless a recording has to see the work."""
+    return (node.out, node.args) if current_mode().tracer is None else as_tensors(node)
+
+
 def _routed(node: Node, mask: Mask, which: Sequence[int]) -> list[Any]:
     """An operation that picks or moves elements does the same to the mask: its own rule says where to."""
-    out, args = (node.out, node.args) if current_mode().tracer is None else as_tensors(node)
+    out, args = _values(node)
     weights = np.broadcast_to(np.float32(1), out.shape) if mask is None else mask.astype(np.float32)
     return [m if m is None or type(m) is Piece else m != 0 for m in _rules(node, weights, out, args, which)]
 
@@ -75,7 +80,7 @@ def _touched(node: Node, mask: Mask) -> dict[int, Mask]:
         return {0: mask.any(-1, keepdims=True), 1: mask.any(-2, keepdims=True)}
     rules = node.primitive.rules
     factors = [i for i in range(len(node.args)) if not rules or rules[i]]
-    args = [np.ones(np.shape(arg)) if i in factors else arg for i, arg in enumerate(as_tensors(node)[1])]
+    args = [np.ones(np.shape(arg)) if i in factors else arg for i, arg in enumerate(_values(node)[1])]
     marked = np.where(mask, np.nan, 0.0)  # unlike a count, a NaN cannot cancel
     return dict(zip(factors, map(np.isnan, _rules(node, marked, node.out, args, factors))))
 
@@ -117,6 +122,9 @@ def _step(
         axis = node.params["axis"]
         masks = [np.flip(np.cumsum(np.flip(mask, axis), axis), axis) > 0]
         args = (_only(masks[0], args[0]),)
+    elif node.primitive.name == "solve":  # each column is a problem of its own
+        columns = mask.any(-2, keepdims=True)
+        out, masks = _only(columns, out), [columns if i else _slices(node, mask, args[i], i) for i in which]
     else:
         masks = [_slices(node, mask, args[i], i) for i in which]
     for i, c, m in zip(which, _rules(node, g, out, args, which), masks):
