@@ -17,7 +17,17 @@ from autodiff.program.record import Recorder
 from autodiff.program.stacking import stack_products
 
 # Primitives whose forward function is itself made of operations, which fuse and can be shared once in view.
-_OPENED = {"relu", "sigmoid", "softplus", "softmax", "log_softmax", "logsumexp", "counters", "advance"}
+_OPENED = {
+    "relu",
+    "sigmoid",
+    "softplus",
+    "softmax",
+    "log_softmax",
+    "logsumexp",
+    "norm",
+    "counters",
+    "advance",
+}
 _PASSED_THROUGH = {"identity", "detach", "positive", "conjugate", "real"}  # the last two, on real numbers
 _SMALL = 1024  # elements of a constant that is compared by value, or that folding may make out of less
 

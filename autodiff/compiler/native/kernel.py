@@ -54,7 +54,9 @@ def _spacing(
     places = [lane * stride - first for lane in range(lanes)]
     owners = [places.index(place) if place in places else lanes for place in range(lanes * abs(stride))]
     active = at.code.number(True, BOOL, lanes) if mask is None else mask.spread(lanes)
-    return at + first, places, owners, active.shuffle(owners)
+    # With a constant mask of an odd width, LLVM's x86 back end may load lanes that are masked out. A test
+    # of the chunk number, which always holds, keeps the mask from looking constant.
+    return at + first, places, owners, active.shuffle(owners) & (at.code.parameters[2] >= 0)
 
 
 def read(at: Pointer, stride: int, lanes: int, mask: Value | None) -> Value:
