@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.core.mode import current_mode
 from autodiff.ops.arithmetic import multiply
 from autodiff.ops.conversion import astype, common
 from autodiff.ops.matmul import matrix_product
@@ -54,7 +55,9 @@ class _Value(NamedTuple):
 class _Plan:
     """The steps for some subscripts and shapes. Working them out costs more than running small ones."""
 
-    def __init__(self, subscripts: str, shapes: Shapes) -> None:
+    def __init__(self, subscripts: str, shapes: Shapes, recording: bool) -> None:
+        # From this length, a stack of dot products beats a product and a sum, unless jit fuses those.
+        self.long = math.inf if recording else 64
         terms, result, self.lengths = _labels(subscripts, shapes)
         self.shapes = list(shapes)  # of the operands, and then of each step's result
         self.steps: list[tuple[Any, tuple[int, ...], dict[str, Any]]] = []
@@ -116,7 +119,7 @@ class _Plan:
         rows = [label for label in a.term if label not in b.term]
         columns = [label for label in b.term if label not in a.term]
         term = "".join(batch + rows + columns)
-        if not inner or (batch and not rows and not columns):  # no matrix product would be more than 1 by 1
+        if not inner or (not rows and not columns and math.prod(self._shape(inner)) < self.long):
             both = term + "".join(inner)
             slot = self._add(multiply, (self._arrange(a, both), self._arrange(b, both)), self._shape(both))
             return self._alone(_Value(slot, both), term)
@@ -131,7 +134,7 @@ _plan = functools.lru_cache(1024)(_Plan)
 def contract(subscripts: str, *operands: Any) -> Any:
     """What `np.einsum` gives."""
     values = common(*operands)
-    plan = _plan(subscripts, tuple([array.shape for array in values]))
+    plan = _plan(subscripts, tuple([array.shape for array in values]), current_mode().tracer is not None)
     dtype = values[0].dtype
     for function, slots, settings in plan.steps:
         values.append(function(*[values[slot] for slot in slots], **settings))

@@ -190,7 +190,11 @@ def top_level(name: str) -> Callable[..., Tensor]:
 
     @functools.wraps(function)
     def public(x: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return function(x if _holds_tensor((x, *args)) else Tensor(x), *args, **kwargs)
+        if _holds_tensor((x, *args)):
+            return function(x, *args, **kwargs)
+        if hasattr(x, "tocsr"):  # a SciPy sparse matrix stays one
+            return function(x, *map(Tensor, args), **kwargs)
+        return function(Tensor(x), *args, **kwargs)
 
     exported = function if hasattr(function, "primitive") else public
     # Where pickle looks for it, so that a model which holds it can be saved.

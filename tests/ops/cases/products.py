@@ -111,6 +111,7 @@ CASES = [
     ),
     Case("linalg.multi_dot", chain),
     Case("einsum", subscripted, EVERY),
+    Case("einsum", lambda d: call("ij,ji->i", Array((2, 70)), Array((70, 2))), EVERY, label="long"),
     Case(
         "einsum",
         lambda d: call(Array((2, 3)), [0, 1], Array((3, 2)), [1, ...], *d.choice([], [[..., 0]])),
