@@ -30,6 +30,19 @@ class TestGuardPages:
     def test_native_code_stays_inside_its_buffers(self):
         assert "250 passed" in python("-m", "tests.compiler.random_programs", "250", "--guards")
 
+    def test_short_strided_rows_are_read_no_further_than_their_end(self):
+        script = """
+import itertools, random, numpy as np
+from tests.compiler.fuzz.guards import guarded_copy
+from tests.compiler.helpers import compiled, runnable_targets
+r = random.Random(0)
+for target, n, stride in itertools.product(runnable_targets().values(), (3, 5, 6, 7), (2, 3, 4)):
+    x = np.ones((3, n, stride), "f4")
+    run, _ = compiled(lambda a, b: np.minimum(np.logaddexp(a, 300), b), x, x, target=target)
+    assert all((run(guarded_copy(r, x), guarded_copy(r, x))[0] == 1).all() for _ in range(12))
+print("done")"""
+        assert python("-c", script) == "done\n"
+
     def test_the_guards_stop_a_loop_that_forgets_its_mask(self):
         script = """
 from autodiff.compiler.native.loop_kernel import _Emitter
