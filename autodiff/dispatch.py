@@ -55,7 +55,8 @@ def _from_scipy(ufunc: np.ufunc) -> Function | None:
 
 def _call(ufunc: np.ufunc, function: Function, inputs: Any, where: Any, options: dict[str, Any]) -> Any:
     """A ufunc with its keywords. Elements that `where` leaves out are not computed, and are 0."""
-    inputs, dtype = list(map(weak_operand, inputs)), options.pop("dtype", None)
+    inputs = [x if hasattr(x, "tocsr") else weak_operand(x) for x in inputs]  # matmul takes a sparse matrix
+    dtype = options.pop("dtype", None)
     if options and not ufunc.signature:
         raise Unsupported(f"{ufunc.__name__}: the keyword {next(iter(options))}= is not supported on Tensors")
     if dtype is not None:

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import autodiff as ad
 from autodiff.core.interface import Methods
@@ -192,6 +193,12 @@ def test_a_write_forgets_the_logit():
     for moved in p.flatten(), p.T.reshape(-1), p[0]:
         moved[0] = 0.5
         assert ad.logit(moved)[0] == 0
+
+
+def test_every_spelling_of_a_sparse_product():
+    sparse, x = scipy.sparse.csr_array([[0.0, 2], [3, 0]]), ad.variable([1.0, 10])
+    for product in np.matmul(sparse, x), ad.matmul(sparse, x), ad.matmul(sparse, [1, 10]), x @ sparse.T:
+        assert product.tolist() == [20, 3]
 
 
 def test_python_builtins():
