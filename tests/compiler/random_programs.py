@@ -19,15 +19,26 @@ from autodiff.program.prune import prune
 from autodiff.program.simplify import simplify
 from tests.compiler.fuzz.arrays import strided
 from tests.compiler.fuzz.guards import guarded_buffers, guarded_copy
-from tests.compiler.fuzz.judge import assert_same, describe, evaluate, loose_operations, reference
+from tests.compiler.fuzz.judge import assert_same, describe, evaluate, forward, loose_operations, reference
 from tests.compiler.fuzz.programs import RandomFunction
 from tests.compiler.helpers import low_thresholds, runnable_targets
 
 
 def _check_simplified(recorded, program, inputs):
-    before, after = evaluate(recorded, inputs), evaluate(program, inputs)
     if _products(program) < _products(prune(recorded)):
         return  # products may have been stacked, which adds in another order
+    try:
+        _compare_plainly(recorded, program, inputs, forward)
+    except AssertionError:  # NumPy's sums round by layout, and an equal constant may lie another way
+        _compare_plainly(recorded, program, inputs, _in_c_order)
+
+
+def _in_c_order(op, args):
+    return forward(op, [arg.copy() if type(arg) is np.ndarray else arg for arg in args])
+
+
+def _compare_plainly(recorded, program, inputs, step):
+    before, after = evaluate(recorded, inputs, step), evaluate(program, inputs, step)
     assert (before is None) == (after is None), "simplifying changed whether the program fails"
     for old, new in zip(recorded.outputs, program.outputs) if before else ():
         assert_same(after[new], before[old], "simplified")
