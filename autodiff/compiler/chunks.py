@@ -16,6 +16,7 @@ from autodiff.compiler.tasks import Call, Store
 # Work is in vector instructions, of which a core does about ten thousand in a microsecond.
 _ALONE = 100_000  # less than this does not repay moving half of its data to another core
 _FOLLOWING = 4_000  # but if half of its data is there already, this much repays leaving it there
+_BESIDE_BLAS = 20
 _CHUNK = 160_000
 _CACHE_LINE = 64
 
@@ -71,10 +72,13 @@ def _combine_partials(step: Step, kernel: LoopKernel, target: Target) -> list[St
 def split_steps(steps: Sequence[Step], target: Target) -> Iterator[Step]:
     """The steps, with the large ones in chunks. How they are cut never depends on the number of threads."""
     spread: set[Buffer] = set()  # written by several threads
+    # BLAS's threads go on spinning after a call, and ours would then wait their turn for a core.
+    beside_blas = any(isinstance(step.action, Call) and step.action.op.primitive.core for step in steps)
+    enough = _ALONE * (_BESIDE_BLAS if beside_blas else 1)
     for step in steps:
         kernel, after = step.action, []
         follows = step.work >= _FOLLOWING and not spread.isdisjoint(step.reads)
-        if not isinstance(kernel, Call) and (follows or step.work >= _ALONE):
+        if not isinstance(kernel, Call) and (follows or step.work >= enough):
             # A power of two divides evenly among the usual numbers of threads.
             wanted = 2 if step.work < _ALONE else 2 ** int(math.log2(max(step.work / _CHUNK, 4)))
             wanted = min(wanted, MOST_CHUNKS)

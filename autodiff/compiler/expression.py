@@ -230,3 +230,7 @@ class Formula(NamedTuple):
 def stored(buffer: Buffer, shape: Shape, order: tuple[int, ...] | None = None) -> Formula:
     """A whole buffer, as a dense array."""
     return Formula(load(buffer, 0, dense_strides(shape, order)), shape)
+
+
+def strides_of(arrays: Sequence[Formula]) -> tuple[Strides, ...]:
+    return tuple([array.expr.strides for array in arrays])

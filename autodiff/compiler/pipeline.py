@@ -14,10 +14,9 @@ from autodiff.compiler.link import link
 from autodiff.compiler.lowering import lower
 from autodiff.compiler.native.loop_kernel import LoopKernel
 from autodiff.compiler.native.machine import Target, host
-from autodiff.compiler.native.matmul_kernel import MatmulKernel
-from autodiff.compiler.native.transpose_kernel import TransposeKernel
 from autodiff.compiler.steps import Step, make_steps
 from autodiff.compiler.summary import StepSummary
+from autodiff.compiler.tasks import Call
 from autodiff.program.ir import Program
 
 _lock = threading.RLock()  # over the table of expressions and LLVM's code generator
@@ -55,9 +54,8 @@ def _summaries(steps: Sequence[Step]) -> Iterator[StepSummary]:
                 _REDUCTIONS.get(line.combine, line.op) for line in action.body if line.op not in _PLUMBING
             ]
             yield StepSummary("loop", action.shape, tuple(names) or ("copy",), after)
-        elif isinstance(action, MatmulKernel):
-            yield StepSummary("matmul", (*action.batch, action.m, action.n), ("matmul",), after)
-        elif isinstance(action, TransposeKernel):
-            yield StepSummary("loop", action.shape, ("transpose",), after)
-        else:
+        elif isinstance(action, Call):
             yield StepSummary("numpy", action.op.out.shape, (action.op.primitive.name,), after)
+        else:
+            name = type(action).__name__.removesuffix("Kernel").lower()
+            yield StepSummary("matmul" if name == "matmul" else "loop", action.shape, (name,), after)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
@@ -12,9 +11,10 @@ from autodiff.compiler.fusion import Group
 from autodiff.compiler.loops import shape_loop
 from autodiff.compiler.native.loop_kernel import Instruction, LoopKernel
 from autodiff.compiler.native.machine import Target
-from autodiff.compiler.native.matmul_kernel import MatmulKernel, Tiling
-from autodiff.compiler.native.transpose_kernel import BLOCK, TransposeKernel
-from autodiff.compiler.tasks import Call, Product, Store, Transpose
+from autodiff.compiler.native.matmul_kernel import MatmulKernel
+from autodiff.compiler.native.solve_kernel import SolveKernel
+from autodiff.compiler.native.transpose_kernel import TransposeKernel
+from autodiff.compiler.tasks import Call, Store
 
 
 class Place(NamedTuple):
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
-    action: LoopKernel | MatmulKernel | TransposeKernel | Call
+    action: LoopKernel | MatmulKernel | SolveKernel | TransposeKernel | Call
     reads: list[Buffer]
     writes: list[Buffer]
     places: list[Place] = field(default_factory=list)
@@ -98,24 +98,6 @@ def loop_step(stores: Sequence[Store], target: Target, beside: Sequence[Store] =
     return Step(kernel, body.reads, body.writes, body.places, body.scalars, work)
 
 
-def _product_step(task: Product, target: Target) -> Step:
-    a, b, (*batch, m, k), n = task.a.expr, task.b.expr, task.a.shape, task.b.shape[-1]
-    tiling = Tiling.of(m, n, a.dtype, target)
-    tiles = math.prod((*batch, *tiling.grid(m, n)))
-    kernel = MatmulKernel(a.dtype, tuple(batch), m, n, k, a.strides, b.strides, tiling, tiles)
-    places = [Place(a.source, a.offset), Place(b.source, b.offset), Place(task.result, 0)]
-    work = tiles * (k + 4) * tiling.rows * math.ceil(tiling.columns / tiling.lanes)
-    return Step(kernel, [a.source, b.source], [task.result], places, [], work)
-
-
-def _transpose_step(task: Transpose) -> Step:
-    source, result, shape = task.source.expr, task.target.expr, task.source.shape
-    strips = math.prod(shape[:-2]) * math.ceil(shape[-2] / BLOCK)
-    kernel = TransposeKernel(source.dtype, shape, source.strides, result.strides, strips)
-    places = [Place(source.source, source.offset), Place(result.source, result.offset)]
-    return Step(kernel, [source.source], [task.result], places, [], task.source.size)
-
-
 def _needed(stores: Sequence[Store], wanted: set[Buffer]) -> list[Store]:
     """Those of a loop's stores that something reads from memory. Adds what they read to `wanted`."""
     at_hand = {store.target: store for store in stores if store.is_final}
@@ -139,14 +121,16 @@ def make_steps(groups: Sequence[Group], target: Target) -> list[Step]:
     steps: list[Step] = []
     for group in reversed(groups):
         task = group.tasks[0]
+        reads = [expr.source for expr in task.loads]
         if isinstance(task, Store):
             stores = cast(list[Store], group.tasks)
             if needed := _needed(stores, wanted):
                 steps.append(loop_step(needed, target, stores))
         elif isinstance(task, Call):
-            steps.append(Step(task, [expr.source for expr in task.loads], [task.result]))
-            wanted.update(steps[-1].reads)
+            steps.append(Step(task, reads, [task.result]))
+            wanted.update(reads)
         elif task.result.slot or task.result in wanted:
-            steps.append(_product_step(task, target) if isinstance(task, Product) else _transpose_step(task))
-            wanted.update(steps[-1].reads)
+            places = [Place(array.expr.source, array.expr.offset) for array in task.arrays]
+            steps.append(Step(task.kernel, reads, [task.result], places, [], task.work))
+            wanted.update(reads)
     return steps[::-1]

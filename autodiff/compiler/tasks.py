@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodiff.compiler.expression import Buffer, Expr, Formula, Shape, Strides, dense_strides, leaves, stored
+from autodiff.compiler.expression import (
+    Buffer,
+    Expr,
+    Formula,
+    Shape,
+    dense_strides,
+    leaves,
+    stored,
+    strides_of,
+)
 from autodiff.compiler.native.builder import DType
-from autodiff.compiler.native.kernel import NEAR
 from autodiff.compiler.native.machine import Target
-from autodiff.compiler.native.transpose_kernel import BLOCK
+from autodiff.compiler.native.matmul_kernel import MatmulKernel
+from autodiff.compiler.native.solve_kernel import SolveKernel
+from autodiff.compiler.native.transpose_kernel import BLOCK, TransposeKernel
+from autodiff.compiler.order import loop_order
 from autodiff.program.ir import Op
 
 
@@ -41,32 +51,20 @@ class Store:
 
 
 @dataclass(eq=False, slots=True)
-class Product:
-    """A matrix product of two stored arrays with equal leading axes, whose result is dense."""
+class Routine:
+    """A kernel that fuses with nothing, in one chunk, on stored arrays. The last array is its result."""
 
-    a: Formula
-    b: Formula
-    result: Buffer
-
-    @property
-    def loads(self) -> list[Expr]:
-        return [self.a.expr, self.b.expr]
-
-
-@dataclass(eq=False, slots=True)
-class Transpose:
-    """A copy from an array that is dense along its next to last axis to one that is dense along its last."""
-
-    source: Formula
-    target: Formula
+    kernel: MatmulKernel | SolveKernel | TransposeKernel
+    arrays: tuple[Formula, ...]
+    work: float  # roughly, in vector instructions
 
     @property
     def loads(self) -> list[Expr]:
-        return [self.source.expr]
+        return [array.expr for array in self.arrays[:-1]]
 
     @property
     def result(self) -> Buffer:
-        return self.target.expr.source
+        return self.arrays[-1].expr.source
 
 
 @dataclass(eq=False, slots=True)
@@ -82,32 +80,7 @@ class Call:
         return [arg.expr for arg in self.args if type(arg) is Formula]
 
 
-Task = Store | Product | Transpose | Call
-
-
-@functools.lru_cache(4096)
-def _loop_order(shape: Shape, accesses: tuple[Strides, ...], reduced: Shape, cost: int, lanes: int) -> Shape:
-    """The axes to loop over, outermost first: as the largest array lies, then the best one for vectors."""
-    axes = [axis for axis, n in enumerate(shape) if n != 1]
-    if len(axes) < 2:
-        return tuple(axes)
-    largest = max(
-        accesses, key=lambda s: math.prod(shape[a] for a in axes if s[a]), default=dense_strides(shape)
-    )
-    moving = iter(sorted((axis for axis in axes if largest[axis]), key=lambda axis: -abs(largest[axis])))
-    axes = [next(moving) if largest[axis] else axis for axis in axes]
-
-    def price(inner: int) -> float:
-        steps = [abs(strides[inner]) for strides in accesses]
-        each = cost + 1 + sum(step if step <= NEAR else 2 * lanes for step in steps)
-        row = math.ceil(shape[inner] / lanes) * each + (8 if inner in reduced else 2)
-        return row / shape[inner] * (1 if inner == axes[-1] else 1.5)  # the usual order fuses more often
-
-    inner = min(reversed(axes), key=price)
-    axes.remove(inner)
-    if inner not in reduced and shape[inner] <= 2 * lanes:
-        axes.sort(key=reduced.__contains__)  # so that the totals of a short row stay in registers
-    return (*axes, inner)
+Task = Store | Routine | Call
 
 
 @dataclass
@@ -120,10 +93,7 @@ class Tasks:
     _dense: dict[Formula, Formula] = field(default_factory=dict)
 
     def order(self, value: Formula, target: Formula | None = None, reduced: Shape = ()) -> Shape:
-        found = leaves(value.expr) + (leaves(target.expr) if target else ())
-        accesses = tuple([leaf.strides for leaf in found if leaf.op == "load"])
-        lanes = min(self.target.lanes(value.expr.dtype), self.target.vector_bytes // 4)
-        return _loop_order(value.shape, accesses, reduced, value.expr.cost, lanes)
+        return loop_order(value, target, reduced, self.target)
 
     def add(
         self, op: str, value: Formula, target: Formula | None, order: Shape | None = None, combine: str = ""
@@ -167,7 +137,11 @@ class Tasks:
         value, across, along = self.store(value), order[-1], natural[-1]
         if value.expr.strides[across] == 1 == place.expr.strides[along]:
             axes = [*(axis for axis in natural if axis not in (across, along)), across, along]
-            self.done.append(Transpose(value.pick(axes), place.pick(axes)))
+            arrays = value.pick(axes), place.pick(axes)
+            shape = arrays[0].shape
+            strips = math.prod(shape[:-2]) * math.ceil(shape[-2] / BLOCK)
+            kernel = TransposeKernel(value.expr.dtype, shape, strides_of(arrays), strips)
+            self.done.append(Routine(kernel, arrays, value.size))
         else:
             self.add("set", value, place)
         return place

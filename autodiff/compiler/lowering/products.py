@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from autodiff.compiler.expression import Formula, cast
+from autodiff.compiler.expression import Formula, cast, strides_of
 from autodiff.compiler.lowering.arithmetic import UNROLLED, Rule, combine, reduce
-from autodiff.compiler.tasks import Product, Tasks
+from autodiff.compiler.native.matmul_kernel import MatmulKernel, Tiling
+from autodiff.compiler.native.solve_kernel import SolveKernel
+from autodiff.compiler.tasks import Routine, Tasks
 from autodiff.program.ir import Op
 
 _TINY = 256  # multiplications in one matrix product
@@ -40,7 +42,11 @@ def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> 
     a, b = a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))
     if k < 2 * _DEEP or m * n > 256 * _DEEP:
         result = tasks.empty((*batch, m, n), a.expr.dtype)
-        tasks.done.append(Product(a, b, result.expr.source))
+        tiling = Tiling.of(m, n, a.expr.dtype, tasks.target)
+        tiles = math.prod((*batch, *tiling.grid(m, n)))
+        kernel = MatmulKernel(a.expr.dtype, result.shape, strides_of([a, b, result]), k, tiling, tiles)
+        work = tiles * (k + 4) * tiling.rows * math.ceil(tiling.columns / tiling.lanes)
+        tasks.done.append(Routine(kernel, (a, b, result), work))
         return result
     parts, every = k // _DEEP, slice(None)
     head, tail = slice(parts * _DEEP), slice(parts * _DEEP, k)
@@ -81,4 +87,20 @@ def _thin(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formu
     return (_as_kernel if _has_dense_rows(b) and fits_cache else _as_loop)(tasks, a, b, batch)
 
 
-RULES: dict[str, Rule] = {"matmul": _matmul}
+def _solve_triangular(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
+    dtype, (*batch, m, n) = op.out.dtype, op.out.shape
+    if m > _DEEP:
+        return None
+    a = tasks.store(Formula(cast(a.expr, dtype), a.shape)).broadcast((*batch, m, m))
+    b, x = tasks.dense(Formula(cast(b.expr, dtype), b.shape)), tasks.empty(op.out.shape, dtype)
+    way = slice(None, None, 1 if op.params["lower"] else -1)  # an upper triangle is a lower one, backwards
+    rows = [..., way, slice(None)]
+    arrays = a.slice([..., way, way]), b.broadcast(x.shape).slice(rows), x.slice(rows)
+    tiling = Tiling.of(1, n, dtype, tasks.target)
+    panels = math.prod((*batch, tiling.grid(m, n)[1]))
+    kernel = SolveKernel(dtype, x.shape, strides_of(arrays), tiling, panels)
+    tasks.done.append(Routine(kernel, arrays, 4 * panels * m * m))
+    return x
+
+
+RULES: dict[str, Rule] = {"matmul": _matmul, "solve_triangular": _solve_triangular}

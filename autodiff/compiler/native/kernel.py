@@ -7,7 +7,9 @@ kernel serves every step of a program that differs only in its buffers, offsets 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, UINT64, DType, Function, Pointer, Value
 
@@ -36,14 +38,15 @@ class Kernel(Function):
         start = self.chunk * size
         return start, (start + size).intrinsic("smin", total)
 
-
-def unravel(number: Value, shape: Sequence[int]) -> list[Value]:
-    """The position of the element of this number in an array of this shape."""
-    number, places = number.view(UINT64), []
-    for n in reversed(shape[1:]):
-        places.append(number % n)
-        number /= n
-    return [number, *reversed(places)]
+    @contextmanager
+    def units(self, share: int, grid: Sequence[int]) -> Iterator[list[Value]]:
+        """Loop over this chunk's part of a grid, in C order, giving each position."""
+        with self.loop(*self.share(share, math.prod(grid))) as loop:
+            number, places = loop.index.view(UINT64), []
+            for n in reversed(grid[1:]):
+                places.append(number % n)
+                number /= n
+            yield [number, *reversed(places)]
 
 
 def _spacing(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from autodiff.compiler.native.builder import BOOL, UINT64, DType, Pointer, Value
-from autodiff.compiler.native.kernel import Kernel, unravel
+from autodiff.compiler.native.builder import BOOL, DType, Pointer, Value
+from autodiff.compiler.native.kernel import Kernel
 from autodiff.compiler.native.machine import Target
 
 _CACHED = 2**19  # bytes of b that stay in cache while the rows of a go by
@@ -31,6 +31,12 @@ class Tiling(NamedTuple):
     def grid(self, m: int, n: int) -> tuple[int, int]:
         return math.ceil(m / self.rows), math.ceil(n / self.columns)
 
+    def vectors(self, code: Kernel) -> tuple[list[int], Value | None]:
+        """Where the vectors in a tile's row start, and their mask if the row is shorter than one."""
+        lanes, _, columns = self
+        starts = [max(min(start, columns - lanes), 0) for start in range(0, columns, lanes)]
+        return starts, code.vector([i < columns for i in range(lanes)], BOOL) if columns < lanes else None
+
 
 class MatmulKernel(NamedTuple):
     """c = a @ b, with c dense and each row of b dense.
@@ -40,46 +46,38 @@ class MatmulKernel(NamedTuple):
     """
 
     dtype: DType
-    batch: tuple[int, ...]
-    m: int
-    n: int
+    shape: tuple[int, ...]  # of c
+    strides: tuple[tuple[int, ...], ...]  # of a, b and c
     k: int
-    a_strides: tuple[int, ...]
-    b_strides: tuple[int, ...]
     tiling: Tiling
     share: int  # tiles in a chunk
 
     def emit(self, target: Target) -> Kernel:
-        code = Kernel(3)
+        code, (*batch, m, n) = Kernel(3), self.shape
         a, b, c = (code.argument(i, self.dtype) for i in range(3))
-        down, across = self.tiling.grid(self.m, self.n)
-        with code.loop(*code.share(self.share, math.prod(self.batch) * down * across)) as loop:
-            if self.k * self.n * self.dtype.itemsize <= _CACHED:
-                *places, row, column = unravel(loop.index, (*self.batch, down, across))
-            else:
-                *places, column, row = unravel(loop.index, (*self.batch, across, down))
-            row = (row * self.tiling.rows).intrinsic("umin", self.m - self.tiling.rows)
-            column = (column * self.tiling.columns).intrinsic("umin", self.n - self.tiling.columns)
-            c += (loop.index.view(UINT64) / (down * across) * self.m + row) * self.n + column
-            for place, a_stride, b_stride in zip(places, self.a_strides, self.b_strides):
-                a, b = a + place * a_stride, b + place * b_stride
-            self._tile(code, a + row * self.a_strides[-2], b + column, c)
+        turn = 1 if self.k * n * self.dtype.itemsize <= _CACHED else -1  # along rows, or down columns
+        with code.units(self.share, (*batch, *self.tiling.grid(m, n)[::turn])) as places:
+            row, column = places[-2:][::turn]
+            row = (row * self.tiling.rows).intrinsic("umin", m - self.tiling.rows)
+            column = (column * self.tiling.columns).intrinsic("umin", n - self.tiling.columns)
+            for place, *steps in zip(places[:-2], *self.strides):
+                a, b, c = (at + place * step for at, step in zip((a, b, c), steps))
+            self._tile(code, a + row * self.strides[0][-2], b + column, c + row * n + column)
         return code.close(0)
 
     def _tile(self, code: Kernel, a: Pointer, b: Pointer, c: Pointer) -> None:
-        lanes, rows, columns = self.tiling
-        starts = [max(min(start, columns - lanes), 0) for start in range(0, columns, lanes)]
-        mask = code.vector([lane < columns for lane in range(lanes)], BOOL) if columns < lanes else None
+        (lanes, rows, _), (a_strides, b_strides) = self.tiling, self.strides[:2]
+        starts, mask = self.tiling.vectors(code)
         zeros = [code.number(0, self.dtype, lanes)] * (rows * len(starts))
         with code.loop(0, self.k, carried=zeros) as loop:
-            a, b = a + loop.index * self.a_strides[-1], b + loop.index * self.b_strides[-2]
+            a, b = a + loop.index * a_strides[-1], b + loop.index * b_strides[-2]
             vectors = [(b + start).load(lanes, mask) for start in starts]
             sums: list[Value] = []
             for row in range(rows):
-                factor = (a + row * self.a_strides[-2]).load().spread(lanes)
+                factor = (a + row * a_strides[-2]).load().spread(lanes)
                 for vector in vectors:
                     sums.append(factor.multiply_add(vector, loop.carried[len(sums)]))
             loop.carried = sums
-        places = (row * self.n + start for row in range(rows) for start in starts)
+        places = (row * self.shape[-1] + start for row in range(rows) for start in starts)
         for place, total in zip(places, loop.carried):
             (c + place).store(total, mask)

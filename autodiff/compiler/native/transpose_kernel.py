@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from autodiff.compiler.native.builder import DType
-from autodiff.compiler.native.kernel import Kernel, unravel
+from autodiff.compiler.native.kernel import Kernel
 from autodiff.compiler.native.machine import Target
 
 BLOCK = 8
@@ -20,23 +20,20 @@ class TransposeKernel(NamedTuple):
 
     dtype: DType
     shape: tuple[int, ...]
-    source_strides: tuple[int, ...]
-    result_strides: tuple[int, ...]
+    strides: tuple[tuple[int, ...], ...]  # of the source and the result
     share: int  # strips of BLOCK rows in a chunk
 
     def emit(self, target: Target) -> Kernel:
         code = Kernel(2)
         source, result = code.argument(0, self.dtype), code.argument(1, self.dtype)
         *batch, rows, columns = self.shape
-        counts = [*batch, math.ceil(rows / BLOCK)]
-        with code.loop(*code.share(self.share, math.prod(counts))) as strip:
-            *places, row = unravel(strip.index, counts)
+        with code.units(self.share, (*batch, math.ceil(rows / BLOCK))) as (*places, row):
             places.append((row * BLOCK).intrinsic("umin", rows - BLOCK))
             with code.loop(0, columns, BLOCK) as block:
                 places.append(block.index.intrinsic("umin", columns - BLOCK))
-                for place, read, written in zip(places, self.source_strides, self.result_strides):
+                for place, read, written in zip(places, *self.strides):
                     source, result = source + place * read, result + place * written
-                vectors = [(source + i * self.source_strides[-1]).load(BLOCK) for i in range(BLOCK)]
+                vectors = [(source + i * self.strides[0][-1]).load(BLOCK) for i in range(BLOCK)]
                 order = [lane // 2 + lane % 2 * BLOCK for lane in range(2 * BLOCK)]
                 for _ in range(BLOCK.bit_length() - 1):  # each round interleaves the two halves
                     pairs = zip(vectors, vectors[BLOCK // 2 :])
@@ -44,5 +41,5 @@ class TransposeKernel(NamedTuple):
                         a.shuffle(part, b) for a, b in pairs for part in (order[:BLOCK], order[BLOCK:])
                     ]
                 for i, vector in enumerate(vectors):
-                    (result + i * self.result_strides[-2]).store(vector)
+                    (result + i * self.strides[1][-2]).store(vector)
         return code.close(0)
