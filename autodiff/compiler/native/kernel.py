@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, UINT64, DType, Function, Pointer, Value
 
 MOST_CHUNKS = 64  # threads claim chunks as bits of one word
-NEAR = 4  # elements up to this far apart are read as one wide vector and shuffled, which beats a gather
+NEAR = 4  # elements up to this far apart are read as dense vectors and shuffled, which beats a gather
 
 
 class Kernel(Function):
@@ -49,34 +49,38 @@ class Kernel(Function):
             yield [number, *reversed(places)]
 
 
-def _spacing(
+def _parts(
     at: Pointer, stride: int, lanes: int, mask: Value | None
-) -> tuple[Pointer, list[int], list[int], Value]:
-    """A wide vector over strided elements: its start, each lane's place, each place's lane, and its mask."""
-    first = min(stride * (lanes - 1), 0)
-    places = [lane * stride - first for lane in range(lanes)]
-    owners = [places.index(place) if place in places else lanes for place in range(lanes * abs(stride))]
+) -> Iterator[tuple[Pointer, list[int], Value]]:
+    """Dense vectors that cover strided elements: the address, the lane at each place if any, and the mask.
+
+    One wide vector would be shorter to write, but LLVM's x86 back end then loads lanes that are masked out.
+    """
     active = at.code.number(True, BOOL, lanes) if mask is None else mask.spread(lanes)
-    # With a constant mask of an odd width, LLVM's x86 back end may load lanes that are masked out. A test
-    # of the chunk number, which always holds, keeps the mask from looking constant.
-    return at + first, places, owners, active.shuffle(owners) & (at.code.parameters[2] >= 0)
+    places = range(0, stride * lanes, stride)
+    for start in range(min(places), max(places) + 1, lanes):
+        owners = [places.index(place) if place in places else lanes for place in range(start, start + lanes)]
+        yield at + start, owners, active.shuffle(owners)
 
 
 def read(at: Pointer, stride: int, lanes: int, mask: Value | None) -> Value:
     """`lanes` elements, `stride` apart."""
     if lanes == 1 or (stride == 1 and at.lanes == 1):
         return at.load(lanes, mask)
-    if at.lanes == 1 and 0 < abs(stride) <= NEAR:
-        start, places, owners, active = _spacing(at, stride, lanes, mask)
-        return start.load(len(owners), active).shuffle(places)
-    return (at + at.code.vector([lane * stride for lane in range(lanes)], INT64)).load(lanes, mask)
+    if at.lanes > 1 or not 0 < abs(stride) <= NEAR:
+        return (at + at.code.vector([lane * stride for lane in range(lanes)], INT64)).load(lanes, mask)
+    value = at.code.number(0, at.dtype, lanes)
+    for start, owners, active in _parts(at, stride, lanes, mask):
+        picks = [lanes + owners.index(lane) if lane in owners else lane for lane in range(lanes)]
+        value = value.shuffle(picks, start.load(lanes, active))
+    return value
 
 
 def write(at: Pointer, stride: int, value: Value, mask: Value | None) -> None:
     if value.lanes == 1 or stride == 1:
         at.store(value, mask)
     elif abs(stride) <= NEAR:
-        start, _, owners, active = _spacing(at, stride, value.lanes, mask)
-        start.store(value.shuffle(owners), active)
+        for start, owners, active in _parts(at, stride, value.lanes, mask):
+            start.store(value.shuffle(owners), active)
     else:
         (at + at.code.vector([lane * stride for lane in range(value.lanes)], INT64)).store(value, mask)
