@@ -7,12 +7,11 @@ import itertools
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import SlogdetResult
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.conversion import detach
 from autodiff.ops.registry import implements
-from autodiff.ops.scientific.matrices import conj, matrices, widened
+from autodiff.ops.scientific.matrices import SlogdetResult, conj, matrices, widened
 from autodiff.ops.scientific.solving import inverse_or_nan
 
 

@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import EighResult, EigResult
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.registry import implements
 from autodiff.ops.scientific.ambiguity import along, gaps, guarded, repeated, shared, with_phase
-from autodiff.ops.scientific.matrices import conj, diagonal_matrix, matrices, onto_lower, ratio
+from autodiff.ops.scientific.matrices import (
+    EighResult,
+    EigResult,
+    conj,
+    diagonal_matrix,
+    matrices,
+    onto_lower,
+    ratio,
+)
 from autodiff.ops.scientific.solving import inverse_or_nan
 
 

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.ops.conversion import astype
-from autodiff.ops.registry import operand
+from autodiff.ops.conversion import astype, inexact
 
-
-def inexact(x: Any) -> Any:
-    """An argument with integers made float64, as `np.linalg` makes them."""
-    x = operand(x)
-    return x if x.dtype.kind in "fc" else astype(x, np.float64)
+# NumPy exports no names for the types of its results, so they are read off results.
+_EMPTY = np.empty((0, 0))
+EigResult: Any = type(np.linalg.eig(_EMPTY))
+EighResult: Any = type(np.linalg.eigh(_EMPTY))
+QRResult: Any = type(np.linalg.qr(_EMPTY))
+SlogdetResult: Any = type(np.linalg.slogdet(_EMPTY))
+SVDResult: Any = type(np.linalg.svd(_EMPTY))
 
 
 def matrices(a: Any, caller: str, square: bool = False) -> Any:

@@ -11,10 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor
-from autodiff.ops.conversion import astype
+from autodiff.ops.conversion import astype, inexact
 from autodiff.ops.reduction import Axes, as_axes, keep_axes, largest, smallest, summed
 from autodiff.ops.registry import implements
-from autodiff.ops.scientific.matrices import conj, inexact, matrices, ratio
+from autodiff.ops.scientific.cones import pointed
+from autodiff.ops.scientific.matrices import conj, matrices, ratio
 from autodiff.ops.scientific.solving import inverse_or_nan
 from autodiff.ops.scientific.svd import singular_values
 from autodiff.ops.shape import moveaxis, reshape
@@ -47,23 +48,25 @@ def _euclidean(x: Any, axis: Axes, keepdims: bool) -> Any:
 
 def _euclidean_rule(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
     # The direction first: g / out could overflow or underflow where the product does not.
-    return ratio(conj(x), keep_axes(out, x, axis)) * keep_axes(g, x, axis)
+    g, length = keep_axes(g, x, axis), keep_axes(out, x, axis)
+    return pointed(ratio(conj(x), length) * g, g, x, length)
 
 
 def _p_norm(x: Any, axis: Axes, keepdims: bool, p: float) -> Any:
-    """Of magnitudes."""
-    peak = (largest if p > 0 else smallest)(x, axis=axis, keepdims=keepdims)
+    sizes = abs(x)
+    peak = (largest if p > 0 else smallest)(sizes, axis=axis, keepdims=keepdims)
     scale = np.where((peak > 0) & (peak < np.inf), peak, 1)
     with np.errstate(divide="ignore", under="ignore"):
-        total = summed((x / keep_axes(scale, x, axis)) ** p, axis=axis, keepdims=keepdims)
+        total = summed((sizes / keep_axes(scale, x, axis)) ** p, axis=axis, keepdims=keepdims)
         return scale * total ** (1 / p)
 
 
 def _p_norm_rule(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool, p: float) -> Any:
-    share = ratio(x, keep_axes(out, x, axis))
-    if p < 2:  # the power has an infinite slope or curvature at 0
-        return keep_axes(g, x, axis) * np.where(share == 0, 0, np.where(share == 0, 1, share) ** (p - 1))
-    return keep_axes(g, x, axis) * share ** (p - 1)
+    g, length = keep_axes(g, x, axis), keep_axes(out, x, axis)
+    share = ratio(abs(x), length)
+    # Below 2, the power has an infinite slope or curvature wherever an element is 0.
+    slope = np.where(share == 0, 0, np.where(share == 0, 1, share) ** (p - 1))
+    return pointed(g * (slope * conj(np.sign(x))), g, x, share if p < 2 else length)
 
 
 euclidean = Primitive("norm", _euclidean, _euclidean_rule, kind=Kind.REDUCTION)
@@ -80,6 +83,8 @@ def _vector_norm(x: Any, ord: Any, axis: Axes, keepdims: bool) -> Any:
         return euclidean(x, axis=axis, keepdims=keepdims)
     if isinstance(ord, str):
         raise ValueError(f"linalg.norm: ord={ord!r} is for matrices. A vector takes a number.")
+    if x.size and ord not in (0, 1, math.inf, -math.inf):
+        return p_norm(x, axis=axis, keepdims=keepdims, p=float(ord))
     sizes = abs(x)
     if ord == -math.inf:
         return smallest(sizes, axis=axis, keepdims=keepdims)
@@ -87,10 +92,8 @@ def _vector_norm(x: Any, ord: Any, axis: Axes, keepdims: bool) -> Any:
         return _largest(sizes, axis, keepdims)
     if ord == 0:
         return summed(astype(x != 0, sizes.dtype), axis=axis, keepdims=keepdims)
-    if ord == 1 or not x.size:
-        total = summed(sizes, axis=axis, keepdims=keepdims)
-        return total if ord > 0 else total + math.inf
-    return p_norm(sizes, axis=axis, keepdims=keepdims, p=float(ord))
+    total = summed(sizes, axis=axis, keepdims=keepdims)
+    return total if ord > 0 else total + math.inf
 
 
 def _matrix_norm(x: Any, ord: Any, rows: int, columns: int, keepdims: bool) -> Any:

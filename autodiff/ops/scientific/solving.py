@@ -31,13 +31,14 @@ def _solve_rule(g: Any, x: Any, a: Any, b: Any) -> list[Any]:
     return [-y * x.mT if x.shape[-1] == 1 else -y @ x.mT, y]
 
 
-def _inverse_or_nan(a: Any) -> Any:
+def _or_nan(function: Any, a: Any, *rest: Any) -> Any:
+    """`function` of a stack of matrices, with NaN for the singular ones."""
     try:
-        return np.linalg.inv(a)
+        return function(a, *rest)
     except np.linalg.LinAlgError:
         singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
         regular = np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)
-        return np.where(singular, np.nan, np.linalg.inv(regular))
+        return np.where(singular, np.nan, function(regular, *rest))
 
 
 def _inverse_rule(g: Any, out: Any, a: Any) -> Any:
@@ -45,9 +46,12 @@ def _inverse_rule(g: Any, out: Any, a: Any) -> Any:
 
 
 def _solve_triangular(a: Any, b: Any, lower: bool) -> Any:
+    """By substitution, which is what LU comes to on an upper triangle. An inverse would lose digits."""
     n = a.shape[-1]
     if n <= _BLOCK:
-        return _inverse_or_nan(a) @ b
+        if lower:
+            return _solve_triangular(a[..., ::-1, ::-1], b[..., ::-1, :], False)[..., ::-1, :].copy()
+        return _or_nan(_solve, a, b)
     halves = slice(n // 2), slice(n // 2, n)
     first, second = halves if lower else halves[::-1]
     x = _solve_triangular(a[..., first, first], b[..., first, :], lower)
@@ -64,7 +68,7 @@ solved: Primitive = Primitive("solve", _solve, joint=_solve_rule, kind=Kind.OPAQ
 inverse = Primitive("inv", np.linalg.inv, _inverse_rule, kind=Kind.OPAQUE, saves=False, core=(2,))
 # These two are for rules, where a singular matrix must spoil its own gradient and not stop the sweep.
 inverse_or_nan = Primitive(
-    "inv_or_nan", _inverse_or_nan, _inverse_rule, kind=Kind.OPAQUE, saves=False, core=(2,)
+    "inv_or_nan", lambda a: _or_nan(np.linalg.inv, a), _inverse_rule, kind=Kind.OPAQUE, saves=False, core=(2,)
 )
 solved_triangular: Primitive = Primitive(  # the other triangle of `a` holds zeros
     "solve_triangular", _solve_triangular, joint=_triangular_rule, kind=Kind.OPAQUE, core=(2, 2)

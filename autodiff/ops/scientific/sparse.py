@@ -7,29 +7,40 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.cotangent import is_finite
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.registry import implements, operand
 from autodiff.ops.shape import reshape
 
 
-def _product(x: Any, data: Any, indices: Any, indptr: Any, shape: tuple[int, int], by_rows: bool) -> Any:
+def _times(matrix: Any, x: Any, in_rule: bool) -> Any:
+    out = matrix @ x
+    if in_rule and not is_finite(out):  # a NaN in the matrix does not count where it meets a discarded 0
+        bad = ~np.isfinite(matrix.data)
+        clean, spoiled = matrix.copy(), matrix.copy()
+        clean.data[bad], spoiled.data = 0, bad
+        return np.where(spoiled @ (x != 0), out, clean @ x)
+    return out
+
+
+def _product(x: Any, *parts: Any, shape: tuple[int, int], by_rows: bool, in_rule: bool = False) -> Any:
     from scipy.sparse import csc_array, csr_array
 
-    matrix = (csr_array if by_rows else csc_array)((data.ravel(), indices.ravel(), indptr.ravel()), shape)
+    matrix = (csr_array if by_rows else csc_array)(tuple(part.ravel() for part in parts), shape)
     if x.ndim == 2:
-        return matrix @ x
+        return _times(matrix, x, in_rule)
     columns = np.moveaxis(x, -2, 0)
-    out = matrix @ columns.reshape(shape[1], math.prod(columns.shape[1:]))
+    out = _times(matrix, columns.reshape(shape[1], math.prod(columns.shape[1:])), in_rule)
     return np.moveaxis(out.reshape(shape[0], *columns.shape[1:]), 0, -2)
 
 
-def _product_rule(g: Any, out: Any, x: Any, *parts: Any, shape: tuple[int, int], by_rows: bool) -> Any:
-    return product(g, *parts, shape=shape[::-1], by_rows=not by_rows)
+def _product_rule(g: Any, out: Any, x: Any, *parts: Any, **how: Any) -> Any:
+    return product(g, *parts, shape=how["shape"][::-1], by_rows=not how["by_rows"], in_rule=True)
 
 
 # The matrix goes in as its three arrays, which are then copied and recorded like any others.
 product: Primitive = Primitive(
-    "sparse_matmul", _product, _product_rule, None, None, None, kind=Kind.OPAQUE, core=(2, 1, 1, 1)
+    "sparse_matmul", _product, _product_rule, None, None, None, kind=Kind.MULTILINEAR, core=(2, 1, 1, 1)
 )
 
 

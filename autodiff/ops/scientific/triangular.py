@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import QRResult
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.conversion import astype
@@ -13,20 +12,21 @@ from autodiff.ops.registry import Unsupported, implements
 from autodiff.ops.scientific.ambiguity import undefined_where
 from autodiff.ops.scientific.least_squares import matrix_rank, pseudo_inverse
 from autodiff.ops.scientific.matrices import (
+    QRResult,
     adjoint,
     conj,
     hermitian_from_lower,
     lower_half,
     matrices,
-    onto_lower,
     widened,
 )
 from autodiff.ops.scientific.solving import solved_triangular
 
 
 def _cholesky_rule(g: Any, out: Any, a: Any) -> Any:
-    half = solved_triangular(out.mT, lower_half(out.mT @ g), lower=False)
-    return onto_lower(solved_triangular(out.mT, adjoint(half), lower=False))
+    # Made Hermitian first: the solves would magnify its skew part, which then cancels only roughly.
+    half = solved_triangular(out.mT, hermitian_from_lower(out.mT @ g), lower=False)
+    return lower_half(solved_triangular(out.mT, adjoint(half), lower=False))
 
 
 def _qr(a: Any) -> Any:
