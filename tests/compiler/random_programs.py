@@ -26,7 +26,7 @@ from tests.compiler.helpers import low_thresholds, runnable_targets
 
 def _check_simplified(recorded, program, inputs):
     if _products(program) < _products(prune(recorded)):
-        return  # products may have been stacked, which adds in another order
+        return  # products may have been stacked, which adds in another order; test_stacking.py checks that
     try:
         _compare_plainly(recorded, program, inputs, forward)
     except AssertionError:  # NumPy's sums round by layout, and an equal constant may lie another way

@@ -4,6 +4,8 @@ A move takes the growing program `p`, its random source, the number of one of it
 shape. It gives a function and the numbers of its arguments, or raises an error if it does not apply.
 """
 
+import functools
+
 import numpy as np
 
 import autodiff as ad
@@ -142,6 +144,28 @@ def matmul(p, r, x, shape):
     if r.random() < 0.5:
         return np.matmul, x, p.like((*batch, k, n))
     return r.choice([lambda a, b: a @ b.mT, lambda a, b: b @ a.mT]), x, p.like((*batch, n, k))
+
+
+@move(2)
+def layers(p, r, x, shape):
+    """Products that are thick enough for tiles, whatever the shape of x."""
+    m, n = r.randint(5, 40), r.randint(5, 40)
+    k = shape[-1] if len(shape) > 1 and r.random() < 0.5 else r.randint(5, 40)
+    left = x if shape[-1:] == (k,) else p.like((m, k))
+    return (
+        r.choice([lambda a, w, b: a @ w + b, lambda a, w, b: (a @ w * b).mT]),
+        left,
+        p.like((k, n)),
+        p.like((n,)),
+    )
+
+
+@move(1)
+def thin_products(p, r, x, shape):
+    """A sum of products that is long enough to be stacked."""
+    k, other = r.randint(1, 2), p.like((shape[-1], r.choice(LENGTHS)))
+    parts = [slice(i, i + k) for i in range(0, shape[-1], k)][: r.randint(4, 7)]
+    return (lambda a, b: functools.reduce(np.add, [a[..., part] @ b[part] for part in parts])), x, other
 
 
 @move(1)
