@@ -24,6 +24,7 @@ from nn.attention import MultiheadAttention
 from nn.checkpoints import load, save
 from nn.containers import Sequential
 from nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from nn.distributed.optimizer import Distributed
 from nn.history import History
 from nn.layers import Dense, Dropout, Embedding, Flatten, dropout
 from nn.losses import (
@@ -68,6 +69,10 @@ _OUR_SPELLING = {
     "BCEWithLogitsLoss": "the function nn.binary_cross_entropy_with_logits(logits, target)",
     "functional": "the functions of nn and autodiff themselves, such as nn.cross_entropy and ad.relu",
     **{name: f"ad.{name}" for name in ("relu", "sigmoid", "tanh", "softmax", "log_softmax", "softplus")},
+    **dict.fromkeys(
+        ["parallel", "DataParallel", "DistributedDataParallel"],
+        "nn.fit(..., distributed=True), or nn.Distributed(optimizer, model)",
+    ),
     "utils": "nn.clip_grad_norm_, or the optimizer's clip_norm=",
     **dict.fromkeys(["StepLR", "lr_scheduler"], "the optimizer's schedule=nn.StepSchedule(step_size, gamma)"),
     "CosineAnnealingLR": "the optimizer's schedule=nn.CosineSchedule(steps)",

@@ -12,6 +12,9 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Tensor
+from autodiff.distributed import checksum, once
+from nn.distributed.optimizer import Distributed, unwrapped
+from nn.distributed.replica import is_replicated
 from nn.module import Module
 from nn.optim import Optimizer
 from nn.optim.saving import describe, prepare
@@ -22,13 +25,17 @@ _VERSION_KEY = "nn_checkpoint_version"
 _OPTIMIZER = "optimizer/"
 
 
-def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None) -> None:
+def save(
+    path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Distributed | None = None
+) -> None:
     """Write the model's weights and buffers, the random stream and the optimizer's state to one file.
 
-    An old file is replaced only once the new one is whole on the disk.
+    An old file is replaced only once the new one is whole on the disk. Where ranks have trained the model
+    together, rank 0 writes and the others wait for it.
     """
     from safetensors.numpy import save as serialise
 
+    optimizer = unwrapped(optimizer)
     tensors = _model_tensors(model, optimizer, "save")
     metadata = {_VERSION_KEY: str(VERSION), "random_stream": str(ad.random.stream.item())}
     if optimizer is not None:
@@ -40,13 +47,21 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     if pairs := [key for key in arrays if arrays[key].dtype.kind == "c"]:
         metadata["complex"] = json.dumps(pairs)
         arrays |= {key: arrays[key][..., None].view(arrays[key].real.dtype) for key in pairs}
-    _write_atomically(Path(path).resolve(), serialise(arrays, metadata))
+    file = Path(path).resolve()
+
+    def write() -> None:
+        _write_atomically(file, serialise(arrays, metadata))
+
+    if is_replicated(model):
+        once((file, metadata, checksum(arrays.values())), write)
+    else:
+        write()
 
 
 def load(
     path: str | os.PathLike[str],
     model: Module,
-    optimizer: Optimizer | None = None,
+    optimizer: Optimizer | Distributed | None = None,
     *,
     layout: Layout | None = None,
 ) -> None:
@@ -55,6 +70,7 @@ def load(
     With an optimizer, its state and the random stream are restored too, so that training goes on exactly
     as it would have. `layout="torch"` reads a safetensors file of a PyTorch model's `state_dict()`.
     """
+    optimizer = unwrapped(optimizer)
     tensors, caller = _model_tensors(model, optimizer, "load"), f"load: {os.fspath(path)}"
     arrays, metadata = _read(path)
     version = metadata.get(_VERSION_KEY)

@@ -13,21 +13,27 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Tensor
+from autodiff.distributed import size as rank_count
 from nn.data import Dataset, datasets
+from nn.distributed.optimizer import Distributed, unwrapped
+from nn.distributed.team import Team
 from nn.history import History
-from nn.inputs import as_tensor, check_count, check_number, joined, several
+from nn.inputs import as_tensor, check_count, check_number, several
 from nn.losses import accuracy, mae, mse
 from nn.module import Module
 from nn.normalization import BatchNorm
 from nn.optim import Optimizer
+from nn.worker import Measure, Worker
 
-Measure = Callable[[Any, Any], Any]  # of a prediction and a target
 _METRICS: dict[str, Measure] = {"accuracy": accuracy, "mae": mae, "mse": mse}
 
 
-def train_step(model: Callable[..., Any], x: Any, y: Any, *, loss: Measure, optimizer: Optimizer) -> Tensor:
+def train_step(
+    model: Callable[..., Any], x: Any, y: Any, *, loss: Measure, optimizer: Optimizer | Distributed
+) -> Tensor:
     """One update on one batch. Returns the loss before it. `ad.jit(nn.train_step)` is the compiled form."""
-    return optimizer.minimize(lambda: loss(model(*map(as_tensor, several(x))), as_tensor(y)))
+    share = {"rows": len(y)} if isinstance(optimizer, Distributed) else {}
+    return optimizer.minimize(lambda: loss(model(*map(as_tensor, several(x))), as_tensor(y)), **share)
 
 
 def fit(
@@ -36,7 +42,7 @@ def fit(
     y: Any,
     *,
     loss: Measure,
-    optimizer: Optimizer,
+    optimizer: Optimizer | Distributed,
     epochs: int,
     batch_size: int | None = None,
     validation: Any = None,
@@ -47,6 +53,7 @@ def fit(
     callback: Callable[[int, dict[str, float]], Any] | None = None,
     progress: bool = True,
     jit: bool = True,
+    distributed: bool = False,
 ) -> History:
     """Train `model` to lower `loss(model(x), y)`, and return each epoch's loss and metrics.
 
@@ -57,7 +64,10 @@ def fit(
     With `patience`, training stops after that many epochs in which the validation loss (without
     validation, the loss) has not fallen by more than `min_delta`, and the model ends with its best weights.
     `callback(epoch, values)` runs after each epoch, counted from 0, and stops training by returning True.
+
+    With `distributed`, every rank of `mpiexec` passes the same arguments and takes its share of each batch.
     """
+    distributed, optimizer = distributed or isinstance(optimizer, Distributed), unwrapped(optimizer)
     _check_parts(model, loss, optimizer)
     epochs = check_count("fit", "epochs", epochs, least=0)
     size = None if batch_size is None else check_count("fit", "batch_size", batch_size)
@@ -65,38 +75,34 @@ def fit(
     stopping = None if patience is None else _EarlyStopping(model, optimizer, patience, min_delta)
     training, held_out = datasets(x, y, validation)
     batches = _batches(len(training), size, any(isinstance(m, BatchNorm) for m in model.modules()))
-    keep = bool(measures)
-
-    def evaluate(*arrays: Any) -> tuple[Tensor, Any]:
-        *inputs, target = map(as_tensor, arrays)
-        prediction = model(*inputs)
-        return loss(prediction, target), ad.tree.map_leaves(Tensor.detach, prediction) if keep else None
-
-    def step(*arrays: Any) -> tuple[Tensor, Any]:
-        value, prediction = evaluate(*arrays)
-        return optimizer.minimize(value), prediction
-
-    update = ad.jit(step) if jit else step
+    kind = Team if distributed and rank_count() > 1 else Worker
+    worker = kind(model, loss, optimizer, bool(measures), jit)
+    plan = {"epochs": epochs, "batch_size": size, "shuffle": shuffle, "metrics": list(measures)}
     prefixes = [""] if held_out is None else ["", "val_"]
     history = History({prefix + name: [] for prefix in prefixes for name in ("loss", *measures)})
-    with _in_training(model), _bar(epochs * len(batches), progress) as bar:
+    with (
+        _in_training(model),
+        worker.working(training, held_out, plan | {"patience": (patience, min_delta)}),
+        _bar(epochs * len(batches), progress and worker.leads) as bar,
+    ):
         for epoch in range(epochs):
             order = np.arange(len(training))
             if shuffle and len(batches) > 1:
                 order = ad.random.uniform(size=len(training)).numpy().argsort()
             bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
-            values = _sweep(update, training, order, batches, measures, bar.update)
+            values = _sweep(worker, worker.train, training, order, batches, measures, bar.update)
             if held_out is not None:
                 with model.evaluating():
                     rows = np.arange(len(held_out))
-                    found = _sweep(evaluate, held_out, rows, _batches(len(rows), size), measures, None)
+                    found = _sweep(
+                        worker, worker.evaluate, held_out, rows, _batches(len(rows), size), measures
+                    )
                 values |= {f"val_{name}": value for name, value in found.items()}
             for name, value in values.items():
                 history[name].append(value)
             bar.set_postfix(values, refresh=False)
             stalled = stopping is not None and stopping.stalled(epoch, values[f"{prefixes[-1]}loss"])
-            answer = None if callback is None else callback(epoch, values)
-            if stalled or (isinstance(answer, bool | np.bool_) and answer):
+            if worker.asks_to_stop(callback, epoch, values) or stalled:
                 break
     if stopping is not None:
         history.best_epoch = stopping.restore()
@@ -137,17 +143,18 @@ def _batches(rows: int, size: int | None, needs_two: bool = False) -> list[slice
 
 
 def _sweep(
-    step: Callable[..., tuple[Tensor, Any]],
+    worker: Worker,
+    step: Callable[[Dataset, Any], tuple[Any, Any]],
     data: Dataset,
     order: Any,
     batches: list[slice],
     measures: dict[str, Measure],
-    tick: Callable[[], object] | None,
+    tick: Callable[[], object] | None = None,
 ) -> dict[str, float]:
     """Take each batch through `step`. The loss is the batches' mean, weighted by their rows."""
     total, predictions = 0.0, []
     for batch in batches:
-        value, prediction = step(*data.rows(order[batch]))
+        value, prediction = step(data, order[batch])
         total += value.item() * (batch.stop - batch.start)
         if measures:
             predictions.append(prediction)
@@ -155,8 +162,7 @@ def _sweep(
             tick()
     values = {"loss": total / len(data)}
     if measures:
-        whole, target = joined(predictions), data.arrays[-1][order]
-        values |= {name: float(measure(whole, target)) for name, measure in measures.items()}
+        values |= worker.measured(measures, predictions, data.arrays[-1][order])
     return values
 
 
