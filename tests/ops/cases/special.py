@@ -7,15 +7,23 @@ import autodiff as ad
 import autodiff.ops.scientific.special
 from tests.ops.harness import FLOATS, Array, Case, call, elementwise
 
-ANY, POSITIVE, UNIT = (-3, 6), (0.3, 4), (0.05, 0.95)
+ANY, POSITIVE, SHAPE, UNIT = (-3, 6), (0.3, 4), (1.5, 6), (0.05, 0.95)
 RANGES = {
-    "erf erfc erfcx ndtr log_ndtr expit log_expit expm1 j0 j1 i0 i1 i0e i1e": [ANY],
+    "erf erfc erfcx ndtr log_ndtr expit log_expit expm1 exprel rgamma j0 j1 i0 i1 i0e i1e": [ANY],
     "erfinv erfcinv ndtri logit": [UNIT],
     "ndtri_exp": [(-9, -0.2)],
-    "log1p entr gamma gammaln loggamma gammasgn psi y0 y1 k0 k1": [POSITIVE],
-    "xlogy xlog1py rel_entr kl_div beta betaln": [POSITIVE, POSITIVE],
+    "log1p entr gamma gammaln loggamma gammasgn psi y0 y1 k0 k1 exp1 expi": [POSITIVE],
+    "xlogy xlog1py rel_entr kl_div beta betaln poch gammainc gammaincc chdtr chdtrc": [POSITIVE, POSITIVE],
+    "owens_t": [(-2, 2), (-2, 2)],
+    "binom": [(3, 9), (0.3, 3)],
+    "boxcox boxcox1p": [POSITIVE, (-1, 1)],
+    "inv_boxcox inv_boxcox1p": [(-0.7, 0.7), (-1, 1)],
+    "stdtr": [SHAPE, ANY],
+    "gammaincinv gammainccinv chdtri stdtrit": [SHAPE, UNIT],
+    "betainc betaincc betaincinv betainccinv fdtri": [SHAPE, SHAPE, (0.1, 0.9)],
+    "fdtr fdtrc": [SHAPE, SHAPE, POSITIVE],
 }
-PARAMETERS = {"gammainc gammaincc gammaincinv jv yv iv ive kv kve": (1.5,), "betainc betaincinv": (1.5, 2.5)}
+PARAMETERS = {"jv yv iv ive kv kve zeta pdtr pdtrc": (1.5,)}
 PATTERN = np.array([[1.0, 0, 2], [0, -3, 0]])
 
 
