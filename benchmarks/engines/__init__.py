@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from operator import getitem
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -61,7 +62,8 @@ def namespace(base: ModuleType, **own: Any) -> Any:
     """The module `base`, with the following names, each the engine's `own` or else a plain formula.
 
     relu, sigmoid, softplus, softmax(x, axis), logsumexp(x, axis), cross_entropy(logits, labels),
-    dense(x, weight, bias), attend(q, k, v), and scan(body, carry, xs), a loop that returns its last carry.
+    dense(x, weight, bias), attend(q, k, v), lookup(table, rows), solve_lower(triangle, vector),
+    scan(body, carry, xs), a loop that returns its last carry, and special(), the module that has gammaln.
     """
     xp: Any = ModuleType("xp")
 
@@ -69,7 +71,7 @@ def namespace(base: ModuleType, **own: Any) -> Any:
         return xp.softmax(q @ xp.swapaxes(k, -1, -2), -1) @ v
 
     public = {name: value for name, value in vars(base).items() if not name.startswith("_")}
-    vars(xp).update(public | {"dense": _dense, "attend": attend, "scan": _scan} | own)
+    vars(xp).update(public | {"dense": _dense, "attend": attend, "lookup": getitem, "scan": _scan} | own)
     return xp
 
 

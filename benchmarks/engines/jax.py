@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy import linalg, special
 
 from benchmarks.engines import Engine, Job, argnums, namespace, sample_axes
 from benchmarks.workload import Jacobian, Step, Workload
@@ -31,7 +33,9 @@ class Jitted(Engine):
         softmax=jax.nn.softmax,
         logsumexp=jax.nn.logsumexp,
         cross_entropy=_cross_entropy,
+        solve_lower=partial(linalg.solve_triangular, lower=True),
         scan=_scan,
+        special=lambda: special,
     )
 
     def choose(self, variant: str) -> None:

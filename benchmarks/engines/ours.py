@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ class Plain(Engine):
         softmax=ad.softmax,
         logsumexp=ad.logsumexp,
         cross_entropy=nn.cross_entropy,
+        solve_lower=np.linalg.solve,  # NumPy has no triangular solve, and SciPy's takes no Tensors
+        special=partial(import_module, "scipy.special"),  # so that no other case runs with SciPy loaded
     )
     nn = nn
     variable = staticmethod(ad.variable)

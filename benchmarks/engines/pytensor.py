@@ -17,6 +17,10 @@ def _cross_entropy(logits: Any, labels: Any) -> Any:
     return -pt.special.log_softmax(logits, axis=-1)[pt.arange(labels.shape[0]), labels].mean()
 
 
+def _cross(a: Any, b: Any) -> Any:
+    return pt.stack([a[:, i] * b[:, j] - a[:, j] * b[:, i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1)
+
+
 def _scan(body: Any, carry: Any, xs: Any) -> Any:
     several = isinstance(carry, tuple)
     states = pytensor.scan(
@@ -38,7 +42,10 @@ class Numba(Engine):
         relu=lambda x: pt.maximum(x, 0),
         softmax=pt.special.softmax,
         cross_entropy=_cross_entropy,
+        cross=_cross,
+        solve_lower=partial(pt.linalg.solve_triangular, lower=True, check_finite=False),
         scan=_scan,
+        special=lambda: pt,
     )
     isolated = False
 

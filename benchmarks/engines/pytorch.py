@@ -19,6 +19,11 @@ class Eager(Engine):
         softplus=functional.softplus,
         cross_entropy=functional.cross_entropy,
         dense=lambda x, weight, bias: torch.addmm(bias, x, weight) if x.ndim == 2 else x @ weight + bias,
+        eye=lambda n: torch.eye(n, dtype=torch.float64),
+        cross=torch.linalg.cross,
+        lookup=lambda table, rows: table.index_select(0, rows),  # its backward is faster than indexing's
+        solve_lower=lambda a, b: torch.linalg.solve_triangular(a, b[:, None], upper=False)[:, 0],
+        special=lambda: torch.special,
     )
     nn = namespace(torch.nn, Dense=torch.nn.Linear)
 
