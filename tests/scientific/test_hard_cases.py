@@ -33,6 +33,14 @@ GRADIENTS = {
     "expit far right": (special.expit, 50, math.exp(-50)),
     "erfcx far right": (special.erfcx, 1e9, -1e-18 / math.sqrt(math.pi)),
     "betaln far right": (lambda a: special.betaln(a, 1.0), 1e15, -1e-15),
+    "rgamma at the poles of gamma": (special.rgamma, [0, -1, -2, -3], [1, -1, 2, -6]),
+    "boxcox at a power of 0": (lambda p: special.boxcox(2.0, p), [0, 1e-14], [math.log(2) ** 2 / 2] * 2),
+    "boxcox of 0": (lambda p: special.boxcox(0.0, p), 0.5, 4),
+    "ends of a distribution": (
+        lambda a: special.gammainc(a, [0, np.inf]) + special.betainc(a, a, [0, 1]),
+        2,
+        0,
+    ),
 }
 
 
@@ -75,6 +83,33 @@ def test_large_triangular_factors():
     np.testing.assert_allclose(ad.grad(lambda a: np.sum(la.qr(a).R ** 2))(a), 2 * a, atol=1e-10)
     gradient = ad.grad(lambda s: np.sum(la.cholesky(s) ** 2))(a.T @ a)
     np.testing.assert_allclose(gradient, np.eye(110), atol=1e-10)
+
+
+def test_an_ill_conditioned_cholesky_factor():
+    """The loss is the trace. Rounding allows an error of about eps times the condition number, 1e10."""
+    t = np.sort(np.random.default_rng(0).random(200))
+    kernel = np.exp(-10 * (t[:, None] - t) ** 2) + 1e-8 * np.eye(200)
+    gradient = ad.grad(lambda k: np.sum(la.cholesky(k) ** 2))
+    for function in [gradient] + [ad.jit(gradient)] * 4:
+        np.testing.assert_allclose(function(kernel), np.eye(200), atol=1e-5)
+
+
+@pytest.mark.parametrize("x", [1e-9, 0.3, 1.9, 2.1, 40, 600])
+def test_the_shape_of_a_gamma_distribution_in_its_tails(x):
+    wanted = (
+        np.exp(-x) * (np.log(x) + np.euler_gamma) + special.exp1(x)
+        if x > 1e-3
+        else x * (1 - np.euler_gamma - np.log(x))
+    )
+    np.testing.assert_allclose(ad.grad(special.gammaincc)(1.0, x), wanted, 1e-9)
+
+
+@pytest.mark.parametrize("a", [0.01, 1.0, 30.0])
+def test_the_shapes_of_a_beta_distribution_in_its_tails(a):
+    x = np.array([2.0**-30, 0.25, 0.75, 1 - 2.0**-30])
+    first = ad.jacobian(lambda a: special.betainc(a, 1.0, x))(a)
+    second = ad.jacobian(lambda b: special.betaincc(1.0, b, 1 - x))(a)
+    np.testing.assert_allclose([first, second], [x**a * np.log(x)] * 2, 1e-9)
 
 
 def test_a_parameter_with_no_derivative_is_an_error():

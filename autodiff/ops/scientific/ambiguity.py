@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor
+from autodiff.ops.registry import surely_none
 from autodiff.ops.scientific.matrices import ratio
 
 _ROUNDING = 16  # in units of the last place of the largest value: how far LAPACK splits a repeated one
@@ -40,11 +42,21 @@ undefined_where = Primitive(
 
 def guarded(vectors: Any, values: Any, zero: bool = False) -> Any:
     """Vectors in rows, of which those of a repeated value have no derivative."""
-    return undefined_where(vectors, repeated(values, zero=zero)) if isinstance(vectors, Tensor) else vectors
+    if not isinstance(vectors, Tensor):
+        return vectors
+    mask = repeated(values, zero=zero)
+    return vectors if surely_none(mask) else undefined_where(vectors, mask)
+
+
+def surely_distinct(values: Any) -> bool:
+    """Whether these values, and 0, are known to differ, so that their vectors need no guard."""
+    return not isinstance(values, Tensor) or surely_none(repeated(values, zero=True))
 
 
 def shared(g: Any, gap: Any) -> Any:
     """Equal values share their cotangents, so that the gradient does not depend on the choice of vectors."""
+    if not isinstance(gap, Tensor) and np.count_nonzero(gap) == gap.size - math.prod(gap.shape[:-1]):
+        return g
     equal = (gap == 0).astype(g.dtype)
     return np.add.reduce(equal * g[..., None, :], -1) / np.add.reduce(equal, -1)
 

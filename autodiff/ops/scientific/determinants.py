@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.cotangent import is_finite
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.conversion import detach
 from autodiff.ops.registry import implements
 from autodiff.ops.scientific.matrices import SlogdetResult, conj, matrices, widened
 from autodiff.ops.scientific.solving import inverse_or_nan
+
+_TINY = {code: np.finfo(code).tiny for code in "fdFD"}
+
+
+def _per_matrix(numbers: Any) -> Any:
+    """A number for each matrix of a stack, shaped to multiply it."""
+    return numbers[..., None, None] if numbers.ndim else numbers
 
 
 def _products_without(s: Any, count: int) -> Any:
@@ -54,9 +62,9 @@ def _cofactors_by_svd(a: Any, directions: tuple[Any, ...]) -> Any:
 
 
 def _cofactors(det: Any, a: Any, *directions: Any) -> Any:
-    if not directions and (abs(det) >= np.finfo(a.dtype).tiny).all():
-        quick = inverse_or_nan.forward(a).mT * det[..., None, None]
-        if np.isfinite(quick).all():
+    if not directions and not np.count_nonzero(abs(det) < _TINY[a.dtype.char]):
+        quick = inverse_or_nan.forward(a).mT * _per_matrix(det)
+        if is_finite(quick.mT):
             return quick
     return _cofactors_by_svd(a, directions)
 
@@ -87,13 +95,13 @@ def _slogdet_rule(g: Any, out: Any, a: Any) -> Any:
     weight = g[..., 1]
     if a.dtype.kind == "c":
         weight = weight.real + 1j * (g[..., 0] * out[..., 0]).imag
-    return weight[..., None, None] * inverse_or_nan(a).mT
+    return _per_matrix(weight) * inverse_or_nan(a).mT
 
 
 determinant = Primitive(
     "det",
     np.linalg.det,
-    lambda g, out, a: g[..., None, None] * cofactors(0)(out, a),
+    lambda g, out, a: _per_matrix(g) * cofactors(0)(out, a),
     kind=Kind.OPAQUE,
     core=(2,),
 )

@@ -28,14 +28,15 @@ def _sum_of_squares(x: Any, axis: Axes, keepdims: bool) -> Any:
 
 def _euclidean(x: Any, axis: Axes, keepdims: bool) -> Any:
     """Written in calls that Tensors have too, so that the compiler can open it up."""
+    plain = not isinstance(x, Tensor)
+    if plain and len(axis) == x.ndim and not keepdims and x.dtype.char in "dD":
+        total = np.vdot(x, x).real
+        if 1e-290 < total < math.inf:  # no square that matters was lost
+            return np.float64(math.sqrt(total))
     if x.dtype == np.float16:
         return astype(_euclidean(astype(x, np.float32), axis, keepdims), np.float16)
-    info, plain = np.finfo(x.dtype), not isinstance(x, Tensor)
+    info = np.finfo(x.dtype)
     low, high = info.tiny / info.eps, info.max
-    if plain and len(axis) == x.ndim and not keepdims and info.bits == 64:
-        total = np.vdot(x, x).real
-        if low <= total <= high:
-            return np.sqrt(total)
     with np.errstate(over="ignore", under="ignore"):
         total = _sum_of_squares(x, axis, keepdims)
         small, large = total < low, total > high
@@ -47,6 +48,8 @@ def _euclidean(x: Any, axis: Axes, keepdims: bool) -> Any:
 
 
 def _euclidean_rule(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
+    if type(g) is type(out) is np.float64 and 1e-290 < abs(divisor := out / g) < 1e290:
+        return conj(x) / divisor
     # The direction first: g / out could overflow or underflow where the product does not.
     g, length = keep_axes(g, x, axis), keep_axes(out, x, axis)
     return pointed(ratio(conj(x), length) * g, g, x, length)

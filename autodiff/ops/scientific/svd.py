@@ -13,7 +13,7 @@ import numpy as np
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.ops.conversion import detach
 from autodiff.ops.registry import implements
-from autodiff.ops.scientific.ambiguity import along, gaps, guarded, shared, with_phase
+from autodiff.ops.scientific.ambiguity import along, gaps, guarded, shared, surely_distinct, with_phase
 from autodiff.ops.scientific.eigen import eigh, eigvalsh
 from autodiff.ops.scientific.matrices import SVDResult, adjoint, conj, diagonal_matrix, matrices, ratio
 
@@ -39,6 +39,8 @@ def _unpack(packed: Any, m: int) -> tuple[Any, Any, Any]:
     """The same without padding, and with no derivative for vectors that the matrix does not fix."""
     long, s, short = _split(packed, m)
     rows, k = long.shape[-2], short.shape[-1]
+    if rows == k and surely_distinct(s):
+        return long, s, short
     # Beside a value of 0, a long vector is free to turn towards the spare ones, or in the complex plane.
     long = guarded(long, s, zero=long.shape[-1] > rows or packed.dtype.kind == "c")
     if rows > k:
