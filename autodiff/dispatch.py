@@ -14,6 +14,7 @@ from autodiff.core.graph import is_live
 from autodiff.core.mode import current_mode
 from autodiff.core.primitive import NO_PARAMS, NUMBERS, apply
 from autodiff.core.tensor import Tensor
+from autodiff.operators import REFLECTED
 from autodiff.ops.conversion import astype, select
 from autodiff.ops.creation import tensor
 from autodiff.ops.registry import NUMPY, OPERATIONS, Function, Unsupported, name_of, operand, weak_operand
@@ -26,10 +27,13 @@ _MOOT = frozenset({"device", "subok"})  # there is one device, and a result is a
 
 def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     function = NUMPY.get(ufunc) or _from_scipy(ufunc)
-    if not kwargs and method == "__call__" and (primitive := getattr(function, "primitive", None)):
-        if len(inputs) > 1 and not _SEQUENCES.isdisjoint(map(type, inputs)):
-            inputs = tuple(map(weak_operand, inputs))
-        return apply(primitive, inputs, NO_PARAMS)
+    if not kwargs and method == "__call__":
+        if type(inputs[0]) is np.ndarray and ufunc in REFLECTED:
+            return REFLECTED[ufunc](self, inputs[0], depth=3)
+        if primitive := getattr(function, "primitive", None):
+            if len(inputs) > 1 and not _SEQUENCES.isdisjoint(map(type, inputs)):
+                inputs = tuple(map(weak_operand, inputs))
+            return apply(primitive, inputs, NO_PARAMS)
     label = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     try:
         if function is None:

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.core.backward import backward
 from autodiff.core.interface import Methods
 from autodiff.core.mode import current_mode
-from autodiff.core.primitive import NO_PARAMS, PRIMITIVES, Primitive, apply, make_node, shape_error
+from autodiff.core.primitive import NO_PARAMS, PRIMITIVES, Primitive, apply, make_node, own_copy, shape_error
 from autodiff.core.tensor import Tensor
 from autodiff.ops.assignment import in_place, setitem
 from autodiff.ops.indexing import getitem
@@ -20,6 +20,7 @@ from autodiff.ops.registry import OPERATIONS, SHORT_NAMES, is_numeric, operand
 from autodiff.ops.writing import Flat, put_flat
 
 Method = Callable[..., Any]
+REFLECTED: dict[np.ufunc, Method] = {}  # `ndarray * t` reaches us as a ufunc, and is handed to `t.__rmul__`
 
 _ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
 _STEPPED = {
@@ -31,63 +32,70 @@ _COMPARISONS = {
     "eq": "equal", "ne": "not_equal",
 }  # fmt: skip
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
-_DENSE = (Tensor, np.ndarray)
 
 
 def _binary(primitive: Primitive, reflected: bool = False) -> Method:
-    def method(self: Tensor, other: Any) -> Any:
+    def method(self: Tensor, other: Any, *, depth: int = 2) -> Any:
         if not is_numeric(other):
             return NotImplemented
         if type(other) is list or type(other) is tuple:
             other = operand(other)
-        return apply(primitive, (other, self) if reflected else (self, other), NO_PARAMS)
+        return apply(primitive, (other, self) if reflected else (self, other), NO_PARAMS, depth)
 
     return method
 
 
 def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) -> Method:
-    """`_binary` with a short cut for the commonest case, which decides the speed of scalar graphs.
+    """`_binary` with a short cut for the commonest operands, which decides the speed of small graphs.
 
-    Python's operator on NumPy scalars is ten times as fast as the ufunc.
+    On NumPy scalars `compute`, Python's operator, is ten times as fast as the ufunc.
     """
     general = _binary(primitive, reflected)
     new, ndarray = object.__new__, np.ndarray
 
-    def method(self: Tensor, other: Any) -> Any:
+    def method(self: Tensor, other: Any, *, depth: int = 2) -> Any:
         mode, kind = current_mode(), type(other)
-        if kind is Tensor:
-            b, q = other._data, other._node
-        elif kind is float or kind is int:
-            b, q = other, None
-        elif kind is ndarray:
-            return apply(primitive, (other, self) if reflected else (self, other), NO_PARAMS)
-        else:
-            return general(self, other)
         if mode.tracer is not None:
             return general(self, other)
         a, p = self._data, self._node
-        if reflected:
-            a, b, p, q = b, a, q, p
+        if kind is Tensor:
+            b, q = other._data, other._node
+        elif kind is float or kind is int or (kind is ndarray and other.dtype.kind in "biufc"):
+            b, q = other, None
+        else:
+            return general(self, other, depth=depth + 1)
         try:
-            out = compute(a, b)
+            out = compute(b, a) if reflected else compute(a, b)
         except ValueError as error:
-            raise shape_error(primitive, (a, b), error) from None
+            raise shape_error(primitive, (b, a) if reflected else (a, b), error) from None
         result = new(Tensor)
         result._data = out
-        tracking = (p is not None or q is not None) and mode.grad
-        result._node = make_node(primitive, (a, b), NO_PARAMS, (p, q), out, 2) if tracking else None
+        if (p is None and q is None) or not mode.grad:
+            result._node = None
+            return result
+        if kind is ndarray:
+            b = own_copy(primitive, b)
+        if reflected:
+            result._node = make_node(primitive, (b, a), NO_PARAMS, (q, p), out, depth)
+        else:
+            result._node = make_node(primitive, (a, b), NO_PARAMS, (p, q), out, depth)
         return result
 
     return method
 
 
-def _matmul(a: Any, b: Any) -> Any:
-    if type(a) in _DENSE and type(b) in _DENSE:
-        if a.ndim == 2 == b.ndim:
-            return apply(matrix_product, (a, b), NO_PARAMS)
-    elif not all(is_numeric(x) or hasattr(x, "tocsr") for x in (a, b)):
-        return NotImplemented
-    return OPERATIONS["matmul"](a, b)
+def _matmul(reflected: bool = False) -> Method:
+    matrices = _arithmetic(matrix_product, matrix_product.forward, reflected)
+
+    def method(self: Tensor, other: Any, *, depth: int = 2) -> Any:
+        if type(other) is Tensor or type(other) is np.ndarray:
+            if self._data.ndim == 2 == other.ndim:
+                return matrices(self, other, depth=depth + 1)
+        elif not (is_numeric(other) or hasattr(other, "tocsr")):
+            return NotImplemented
+        return OPERATIONS["matmul"](other, self) if reflected else OPERATIONS["matmul"](self, other)
+
+    return method
 
 
 def _in_place_method(name: str) -> Method:
@@ -128,7 +136,9 @@ def install() -> None:
         methods[f"__{symbol}__"] = _binary(PRIMITIVES[name])
     for symbol, name in _STEPPED.items():
         methods[f"__r{symbol}__"] = _binary(PRIMITIVES[name], reflected=True)
-    methods |= {"__matmul__": _matmul, "__rmatmul__": lambda self, other: _matmul(other, self)}
+    methods |= {"__matmul__": _matmul(), "__rmatmul__": _matmul(reflected=True)}
+    for symbol, name in (_ARITHMETIC | {"matmul": "matmul"}).items():
+        REFLECTED[getattr(np, name)] = methods[f"__r{symbol}__"]
     for symbol in (*_ARITHMETIC, *_STEPPED, "matmul"):
         methods[f"__i{symbol}__"] = in_place(methods[f"__{symbol}__"])
     for symbol, name in _UNARY.items():

@@ -31,7 +31,8 @@ def commit(updates: Iterable[tuple[Tensor, Any]]) -> None:
     """
     writes = []
     for tensor, value in updates:
-        if value.shape != tensor._data.shape or value.dtype != tensor._data.dtype:
+        old = tensor._data
+        if value.shape != old.shape or value.dtype != old.dtype:
             value = tensor._conform(value, "commit")
         writes += tensor._assignment(value)
     store(writes)
@@ -47,20 +48,21 @@ def loss_gradients(
     """
     seeds = seed_of(loss, "minimize")
     nodes = every = ancestry(seeds)
-    leaves: dict[Any, Any] = {node: node.tensor() for node in nodes if type(node) is Leaf}
-    if variables is not None:
-        chosen: dict[Any, Any] = {
-            variable._node: variable for variable in variables if variable._node in leaves
-        }
-        if len(chosen) < len(leaves):
-            nodes = leading_to(nodes, chosen)
-        leaves = chosen
+    leaves: dict[Any, Any] = {}
+    others, chosen = False, None if variables is None else set(variables)
+    for node in nodes:
+        if type(node) is Leaf:
+            variable = node.tensor()
+            if variable is not None and (chosen is None or (variable in chosen and variable._node is node)):
+                leaves[node] = variable
+            else:
+                others = True
+    if others:
+        nodes = leading_to(nodes, leaves)
     found = gradients(nodes, seeds, leaves, non_finite="raise", keep=SMALL if free else -1)
     if free:
         release(every)
-    return {
-        variable: found[leaf] for leaf, variable in leaves.items() if leaf in found and variable is not None
-    }
+    return {variable: found[leaf] for leaf, variable in leaves.items() if leaf in found}
 
 
 def take_gradients(variables: Iterable[Tensor]) -> dict[Tensor, Any]:

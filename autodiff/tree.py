@@ -33,7 +33,7 @@ def _visit(tree: Any, leaves: list[Any]) -> Structure:
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     """The inverse of `flatten`."""
-    return _build(structure, iter(leaves))
+    return next(iter(leaves)) if structure is None else _build(structure, iter(leaves))
 
 
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:

@@ -158,6 +158,8 @@ def _one_hot(caller: str, scores: Tensor, labels: Any, axis: int, ignored: int |
         )
     labels = labels.reshape((*before, 1, *after))
     hot = labels == np.arange(classes, dtype=np.int32).reshape(_along(axis, scores.ndim))
+    if ignored is None and type(hot) is np.ndarray and np.count_nonzero(hot) == labels.size:
+        return hot
     wrong = (labels < 0) | (labels >= classes)
     if labels.dtype.kind == "f":
         wrong = wrong | (labels != np.floor(labels))

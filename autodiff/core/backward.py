@@ -21,10 +21,12 @@ from autodiff.core.cotangent import (
     as_tensors,
     fit,
     spent_error,
+    vdot,
 )
 from autodiff.core.graph import SMALL, Leaf, Node, ancestry, release
-from autodiff.core.mode import current_mode, using
+from autodiff.core.mode import current_mode, set_grad
 from autodiff.core.origin import SCOPE, Scope
+from autodiff.core.primitive import Primitive
 from autodiff.core.tensor import Tensor, load, store
 
 
@@ -40,7 +42,7 @@ def sweep(
     cotangents.update(seeds)  # type: ignore[arg-type]
     pieces: dict[Node | None, list[Piece]] = {}
     found = {}
-    double, whole = np.float64, Scope("backward") if lifted else None
+    double, ndarray, whole = np.float64, np.ndarray, Scope("backward") if lifted else None
     try:
         for node in reversed(nodes):
             g = cotangents.pop(node)
@@ -70,24 +72,35 @@ def sweep(
                 i += 1
                 if parent not in cotangents:
                     continue
+                arg = args[i]
                 if not rules:
                     c = joint[i]
-                elif params or len(args) != 2:
+                elif params or len(args) > 2:
                     c = rules[i](g, out, *args, **params)
+                elif len(args) == 1:  # unpacking would double the cost of these calls
+                    c = rules[i](g, out, arg)
+                elif type(g) is ndarray and type(arg) is double and _is_scaling(primitive, g, args[1 - i]):
+                    c = vdot(g, args[1 - i])
                 else:
-                    c = rules[i](g, out, args[0], args[1])  # unpacking would double the cost of the call
+                    c = rules[i](g, out, args[0], args[1])
                 earlier = cotangents[parent]
-                if type(c) is double and type(args[i]) is double:
+                if type(c) is double and type(arg) is double:
                     cotangents[parent] = c if earlier is None else earlier + c
                 elif type(c) is Piece:
                     pieces.setdefault(parent, []).append(c)
                 elif c is not None:
-                    c = fit(c, args[i])
+                    if c.shape != arg.shape or c.dtype is not arg.dtype:
+                        c = fit(c, arg)
                     cotangents[parent] = c if earlier is None else add(earlier, c, bool(rules) and c is not g)
     finally:
         if whole:
             SCOPE.set(whole.parent)
     return found
+
+
+def _is_scaling(primitive: Primitive, g: Any, other: Any) -> bool:
+    """Whether a number multiplied this real array, so that its gradient is one dot product."""
+    return primitive.name == "multiply" and g.dtype.char == "d" and g.ndim > 0 and g.shape == other.shape
 
 
 def leading_to(nodes: Sequence[Node], targets: Collection[Node]) -> list[Node]:
@@ -120,6 +133,7 @@ def gradients(
     return found
 
 
+@np.errstate(all="ignore")
 def _explained(
     nodes: Sequence[Node],
     seeds: dict[Node, Any],
@@ -130,28 +144,29 @@ def _explained(
 ) -> tuple[dict[Node, Any], str | None]:
     """The gradients, and why they are not finite if they are not.
 
-    Callers run it in a copy of their context, so that Ctrl-C cannot leave its mode behind.
+    Callers run it in a copy of their context, so its mode stays its own, even on Ctrl-C.
     """
-    tracer, fault = current_mode().tracer, None
+    tracer, fault = set_grad(differentiable).tracer, None
     lifted = differentiable or tracer is not None
-    with using(grad=differentiable), np.errstate(all="ignore"):
-        seeds = _conjugates(seeds)
-        # A discarded value can leave a gradient finite and still poison its derivative, so a sweep that
-        # will be differentiated is careful from the start.
-        if differentiable or not all_finite((found := sweep(nodes, seeds, targets, lifted, keep)).values()):
-            found = CarefulSweep(lifted, keep).gradients(nodes, seeds, targets)
-            if explain and not all_finite(found.values()):
-                if tracer is not None:
-                    tracer.discard("a gradient is not finite")
-                fault = str(blame(nodes, seeds, targets))
-        if lifted:
-            found = {node: g if isinstance(g, Tensor) else Tensor(g) for node, g in found.items()}
-        return _conjugates(found), fault
+    seeds = _conjugates(seeds)
+    # A discarded value can leave a gradient finite and still poison its derivative, so a sweep that
+    # will be differentiated is careful from the start.
+    if differentiable or not all_finite((found := sweep(nodes, seeds, targets, lifted, keep)).values()):
+        found = CarefulSweep(lifted, keep).gradients(nodes, seeds, targets)
+        if explain and not all_finite(found.values()):
+            if tracer is not None:
+                tracer.discard("a gradient is not finite")
+            fault = str(blame(nodes, seeds, targets))
+    if lifted:
+        found = {node: g if isinstance(g, Tensor) else Tensor(g) for node, g in found.items()}
+    return _conjugates(found), fault
 
 
 def _conjugates(values: dict[Node, Any]) -> dict[Node, Any]:
-    double = np.float64
-    return {n: g if type(g) is double or g.dtype.kind != "c" else np.conjugate(g) for n, g in values.items()}
+    for value in values.values():
+        if type(value) is not np.float64 and value.dtype.kind == "c":
+            return {node: np.conjugate(g) if g.dtype.kind == "c" else g for node, g in values.items()}
+    return values
 
 
 def seed_of(loss: Tensor, caller: str, gradient: Any = None) -> dict[Node, Any]:
@@ -164,12 +179,13 @@ def seed_of(loss: Tensor, caller: str, gradient: Any = None) -> dict[Node, Any]:
     if gradient is not None:
         seed = loss._conform(gradient, caller)
         return {loss._node: seed if current_mode().tracer is not None else seed._data}
-    if loss.size != 1 or loss.dtype.kind != "f":
+    value = loss._data
+    if value.size != 1 or value.dtype.kind != "f":
         raise ValueError(
             f"{caller}: needs one real number, not shape {loss.shape} and dtype {loss.dtype}. "
             "Reduce it with sum() or mean(), or call backward(gradient)."
         )
-    return {loss._node: np.ones(loss.shape, loss.dtype) if loss.ndim else loss.dtype.type(1)}
+    return {loss._node: np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)}
 
 
 def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False) -> None:

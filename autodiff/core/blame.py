@@ -147,13 +147,12 @@ def contained(transform: Callable[P, R]) -> Callable[P, R]:
     It runs in a copy of the context, so not even Ctrl-C can leave its mode or its tracer behind.
     """
 
-    def start(*args: P.args, **kwargs: P.kwargs) -> R:
-        _WARNED.set(_WARNED.get() or [False])
-        return transform(*args, **kwargs)
-
     @functools.wraps(transform)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
-        return copy_context().run(start, *args, **kwargs)
+        context = copy_context()
+        if _WARNED.get() is None:
+            context.run(_WARNED.set, [False])
+        return context.run(transform, *args, **kwargs)
 
     return run
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import cmath
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,9 +13,11 @@ import numpy as np
 from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import Scope, operation_name, user_line
+from autodiff.core.sums import sum_keeping, sum_leading
 from autodiff.core.tensor import Tensor, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
+vdot = inspect.unwrap(np.vdot)  # without the search for overrides, which doubles its cost
 
 
 class Piece:
@@ -42,8 +46,11 @@ def add(total: Any, term: Any, fresh: bool) -> Any:
 
 def add_pieces(pieces: list[Piece], cotangent: Any = None) -> Any:
     """The dense sum of `pieces`, and of `cotangent` if there is one."""
-    for total in dict.fromkeys(piece.total for piece in pieces):
-        dense = total([piece for piece in pieces if piece.total is total], pieces[0].like)
+    kinds: dict[Any, list[Piece]] = {}
+    for piece in pieces:
+        kinds.setdefault(piece.total, []).append(piece)
+    for total, alike in kinds.items():
+        dense = total(alike, pieces[0].like)
         cotangent = dense if cotangent is None else add(cotangent, dense, True)
     return cotangent
 
@@ -52,13 +59,12 @@ def fit(cotangent: Any, like: Any) -> Any:
     """Undo broadcasting and promotion: give a cotangent the shape and dtype of its value."""
     shape = like.shape
     if cotangent.shape != shape:
-        extra = cotangent.ndim - len(shape)
-        if extra > 0:
-            cotangent = np.add.reduce(cotangent, tuple(range(extra)))
+        if cotangent.ndim > len(shape):
+            cotangent = sum_leading(cotangent, cotangent.ndim - len(shape))
         if cotangent.shape != shape:
-            axes = tuple(i for i in range(-cotangent.ndim, 0) if shape[i] == 1 != cotangent.shape[i])
-            if axes:
-                cotangent = np.add.reduce(cotangent, axes, keepdims=True)
+            own, missing = cotangent.shape, len(shape) - cotangent.ndim
+            if axes := tuple([i for i, n in enumerate(own) if shape[missing + i] == 1 != n]):
+                cotangent = sum_keeping(cotangent, axes)
             if cotangent.shape != shape:
                 cotangent = np.broadcast_to(cotangent, shape)
     if cotangent.dtype != like.dtype:
@@ -98,9 +104,8 @@ def spent_error(node: Node) -> RuntimeError:
 
 def is_finite(array: Any) -> bool:
     """Whether every element is finite."""
-    if array.ndim == 0 and array.dtype.kind == "f" and math.isfinite(array):
-        return True
-    if array.flags.c_contiguous and math.isfinite(np.vdot(array, array).real):  # one pass, with no temporary
+    # The sum of squares takes one pass and no temporary, but it may overflow.
+    if array.flags.c_contiguous and cmath.isfinite(vdot(array, array)):
         return True
     return bool(np.isfinite(array).all())
 
@@ -109,7 +114,7 @@ def all_finite(values: Iterable[Any]) -> bool:
     """Whether these arrays or Tensors are finite throughout. A recording comes to rely on a yes."""
     tracer, tensors = current_mode().tracer, []
     for value in values:
-        if type(value) is np.float64:
+        if type(value) is np.float64 or type(value) is np.float32:
             if not math.isfinite(value):
                 return False
         elif not isinstance(value, Tensor):

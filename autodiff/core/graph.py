@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SMALL = 128  # arrays of up to this many elements outlive backward(), for pictures
 CONSTANT_NAMES: dict[int, str] = {}  # by the id of the array, which is all that a node keeps of a constant
 next_order = itertools.count().__next__
+_ORDER = attrgetter("order")
 
 
 class Node:
@@ -90,7 +91,7 @@ def ancestry(outputs: Iterable[Node], since: int = 0) -> list[Node]:
                 if parent not in seen:
                     seen.add(parent)
                     nodes.append(parent)  # type: ignore[arg-type]
-    nodes.sort(key=attrgetter("order"))
+    nodes.sort(key=_ORDER)
     return nodes
 
 

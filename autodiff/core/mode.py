@@ -62,6 +62,14 @@ _UNTRACED = {(grad, wide): Mode(grad, None, wide) for grad in (False, True) for 
 _SAME: Any = object()
 
 
+def set_grad(grad: bool) -> Mode:
+    """Switch tracking for good, in code that runs in a copy of the context. Returns the mode as it was."""
+    mode = current_mode()
+    if mode.grad != grad:
+        MODE.set(_UNTRACED[grad, mode.wide] if mode.tracer is None else Mode(grad, mode.tracer, mode.wide))
+    return mode
+
+
 class using:
     """Change some fields of the mode for the length of a `with` block."""
 

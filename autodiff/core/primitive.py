@@ -76,7 +76,7 @@ class Primitive:
                 return apply(self, args, params or NO_PARAMS)
         return self.forward(*args, **params)
 
-    def tracked(self, parents: list[Node | None], out: Any) -> tuple[Node | None, ...] | None:
+    def tracked(self, parents: Sequence[Node | None], out: Any) -> tuple[Node | None, ...] | None:
         """The arguments' nodes, without those that have no rule; or None if the result tracks nothing."""
         if not self.differentiable or out.dtype.kind not in "fc":
             return None
@@ -89,25 +89,34 @@ class Primitive:
         return f"<primitive {self.name}>"
 
 
-def apply(primitive: Primitive, args: Sequence[Any], params: dict[str, Any], traced: bool = True) -> Tensor:
-    """Run a primitive on Tensors, arrays and numbers, adding a node if a gradient is being tracked."""
+def apply(
+    primitive: Primitive, args: Sequence[Any], params: dict[str, Any], depth: int = 2, traced: bool = True
+) -> Tensor:
+    """Run a primitive on Tensors, arrays and numbers, adding a node if a gradient is being tracked.
+
+    The line that asked for it is `depth` frames up: by default, in the caller's caller.
+    """
     mode = current_mode()
     if mode.tracer is not None and traced:
         return mode.tracer.apply(primitive, args, params)
-    values: list[Any] = []
-    parents: list[Node | None] = []
-    tracking = borrowed = False
-    for arg in args:
-        if isinstance(arg, Tensor):
-            values.append(arg._data)
-            parents.append(arg._node)
-            if arg._node is not None:
-                tracking = True
-        else:
-            if type(arg) not in NUMBERS:
-                arg, borrowed = as_array(arg), True
-            values.append(arg)
-            parents.append(None)
+    values: Any
+    parents: Any
+    if len(args) == 1 and type(x := args[0]) is Tensor:  # the commonest case needs no loop
+        values, parents, borrowed = (x._data,), (x._node,), False
+        tracking = x._node is not None
+    else:
+        values, parents, tracking, borrowed = [], [], False, False
+        for arg in args:
+            if isinstance(arg, Tensor):
+                values.append(arg._data)
+                parents.append(arg._node)
+                if arg._node is not None:
+                    tracking = True
+            else:
+                if type(arg) not in NUMBERS:
+                    arg, borrowed = as_array(arg), True
+                values.append(arg)
+                parents.append(None)
     try:
         out = primitive.forward(*values, **params) if params else primitive.forward(*values)
     except ValueError as error:
@@ -115,15 +124,29 @@ def apply(primitive: Primitive, args: Sequence[Any], params: dict[str, Any], tra
     result = _new(Tensor)
     result._data = out
     result._node = None
-    if tracking and mode.grad and (kept := primitive.tracked(parents, out)):
-        if not primitive.saves:
-            values = [Blank(v) if type(v) is np.ndarray and v.size > _WORTH_DROPPING else v for v in values]
-        if borrowed:  # the caller may overwrite its array before the backward pass
+    if tracking and mode.grad and (parents := primitive.tracked(parents, out)):
+        if borrowed:
             for i, arg in enumerate(args):
-                if type(values[i]) is np.ndarray and not isinstance(arg, Tensor):
-                    values[i] = values[i].copy("K")
-        result._node = make_node(primitive, tuple(values), params, kept, out, 3 if traced else 0)
+                if not isinstance(arg, Tensor):
+                    values[i] = own_copy(primitive, values[i])
+        if not primitive.saves:
+            for value in values:
+                if type(value) is _ndarray and value.size > _WORTH_DROPPING:
+                    values = map(_dropped, values)
+                    break
+        result._node = make_node(primitive, tuple(values), params, parents, out, depth + 1 if traced else 0)
     return result
+
+
+def _dropped(value: Any) -> Any:
+    return Blank(value) if type(value) is _ndarray and value.size > _WORTH_DROPPING else value
+
+
+def own_copy(primitive: Primitive, value: Any) -> Any:
+    """What a node keeps of plain data, which the caller may overwrite before the backward pass."""
+    if type(value) is not _ndarray:
+        return value
+    return value.copy("K") if primitive.saves or value.size <= _WORTH_DROPPING else Blank(value)
 
 
 def make_node(

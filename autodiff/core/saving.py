@@ -15,6 +15,11 @@ from autodiff.core.mode import current_mode
 
 LARGE = 1 << 18  # bytes
 
+# glibc hands free memory back to the system once there is twice as much as the largest block it has seen
+# freed, so every backward pass would end by giving up the pages that the next step needs. This block is
+# never touched, and is the largest that counts.
+np.empty(31 << 20, np.uint8)
+
 
 @functools.lru_cache(maxsize=1024)
 def _unread(rule: Callable[..., Any]) -> frozenset[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -348,13 +349,11 @@ def load(owner: object, field: str) -> Tensor | None:
 
 def store(writes: list[tuple[Any, str, Any]]) -> None:
     """Set attributes to Tensors' arrays, to arrays or to None: all of them, or on Ctrl-C none."""
-    if not writes:
-        return
     tracer = current_mode().tracer
-    owners, fields, values = zip(*writes)
-    if tracer is None:
-        arrays = [value._data if isinstance(value, Tensor) else value for value in values]
-    else:
-        tensors = [value if value is None or isinstance(value, Tensor) else Tensor(value) for value in values]
-        arrays = list(map(tracer.store, owners, fields, tensors))
-    any(map(setattr, owners, fields, arrays))  # a loop in C, which no signal handler interrupts
+    for i, (owner, field, value) in enumerate(writes):
+        if tracer is not None:
+            tensor = value if value is None or isinstance(value, Tensor) else Tensor(value)
+            writes[i] = owner, field, tracer.store(owner, field, tensor)
+        elif isinstance(value, Tensor):
+            writes[i] = owner, field, value._data
+    any(starmap(setattr, writes))  # a loop in C, which no signal handler interrupts

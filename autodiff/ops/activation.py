@@ -6,25 +6,37 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.cotangent import is_finite
 from autodiff.core.mode import current_mode
 from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, apply
+from autodiff.core.sums import sum_keeping
 from autodiff.core.tensor import Tensor
 from autodiff.core.views import logit_of
 from autodiff.ops.conversion import astype, detach, inexact
 from autodiff.ops.creation import tensor
-from autodiff.ops.reduction import Axes, as_axes, largest, summed
+from autodiff.ops.reduction import Axes, as_axes, largest
 from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand, surely_none
 from autodiff.ops.shape import squeeze
 
 
 def _relu(x: Any) -> Any:
     """max(x, 0), with slope 0 at 0."""
+    if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f" and x.flags.c_contiguous:
+        zeros = np.zeros(x.shape, x.dtype)  # against a single number, NumPy uses no vector instructions
+        return np.maximum(x, zeros, out=zeros)
     return np.maximum(x, 0)
 
 
 @np.errstate(over="ignore")  # far to the left exp gives inf, and the quotient rightly 0
 def _sigmoid(x: Any) -> Any:
-    return 1 / (1 + np.exp(-inexact(x)))
+    return 1.0 / (1.0 + np.exp(-inexact(x)))
+
+
+def _sigmoid_slope(g: Any, out: Any, x: Any) -> Any:
+    """sigmoid(x) sigmoid(-x): 1 - out would round to 0 far to the right."""
+    if isinstance(x, Tensor):  # where exp overflows, the form below would have a NaN derivative
+        return g * (out * logistic(-x))
+    return g * (out / (1.0 + np.exp(x)))
 
 
 def _softplus(x: Any) -> Any:
@@ -34,8 +46,7 @@ def _softplus(x: Any) -> Any:
 
 
 relu = elementwise(_relu, lambda g, out, x: g * (out != 0), kind=Kind.SELECT, saves=False)
-# sigmoid(-x), not 1 - out, which rounds to 0 far to the right
-logistic: Primitive = elementwise(_sigmoid, lambda g, out, x: g * (out * logistic(-x)))
+logistic: Primitive = elementwise(_sigmoid, _sigmoid_slope)
 softplus = elementwise(_softplus, lambda g, out, x: g * logistic(x))
 
 
@@ -75,7 +86,8 @@ def _shifted(x: Any, axis: Axes) -> tuple[Any, Any]:
     if x.size == 0:
         return x, 0.0
     peak = largest(x, axis=axis, keepdims=True)
-    peak = np.where(np.isfinite(peak), peak, 0)
+    if isinstance(peak, Tensor) or not is_finite(peak):
+        peak = np.where(np.isfinite(peak), peak, 0)
     return x - peak, peak
 
 
@@ -85,17 +97,17 @@ def _shifted(x: Any, axis: Axes) -> tuple[Any, Any]:
 def _logsumexp(x: Any, axis: Axes) -> Any:
     shifted, peak = _shifted(x, axis)
     with np.errstate(divide="ignore", over="ignore"):
-        return np.log(summed(np.exp(shifted), axis=axis, keepdims=True)) + peak
+        return np.log(sum_keeping(np.exp(shifted), axis)) + peak
 
 
 def _softmax(x: Any, axis: Axes) -> Any:
     weights = np.exp(_shifted(x, axis)[0])
-    return weights / summed(weights, axis=axis, keepdims=True)
+    return weights / sum_keeping(weights, axis)
 
 
 def _log_softmax(x: Any, axis: Axes) -> Any:
     shifted = _shifted(x, axis)[0]
-    return shifted - np.log(summed(np.exp(shifted), axis=axis, keepdims=True))
+    return shifted - np.log(sum_keeping(np.exp(shifted), axis))
 
 
 def _log_shares(g: Any, out: Any, x: Any, axis: Axes) -> Any:
@@ -108,14 +120,14 @@ def _log_shares(g: Any, out: Any, x: Any, axis: Axes) -> Any:
 normalised = Primitive(
     "softmax",
     _softmax,
-    lambda g, out, x, axis: out * (g - summed(g * out, axis=axis, keepdims=True)),
+    lambda g, out, x, axis: out * (g - sum_keeping(g * out, axis)),
     kind=Kind.REDUCTION,
     saves=False,
 )
 log_normalised = Primitive(
     "log_softmax",
     _log_softmax,
-    lambda g, out, x, axis: g - np.exp(out) * summed(g, axis=axis, keepdims=True),
+    lambda g, out, x, axis: g - np.exp(out) * sum_keeping(g, axis),
     kind=Kind.REDUCTION,
     saves=False,
 )

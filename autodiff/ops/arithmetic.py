@@ -15,8 +15,8 @@ def _power_base(g: Any, out: Any, x: Any, y: Any) -> Any:
     if type(y) in NUMBERS:
         if y == 0:
             return None
-        return g if y == 1 else g * (y * (x if y == 2 else x ** (y - 1)))
-    y = y.astype(out.dtype)  # an unsigned exponent would wrap around
+        return g if y == 1 else g * (x + x if y == 2 else y * x ** (y - 1))
+    y = y.astype(g.dtype)  # an unsigned exponent would wrap around
     return g * (y * x ** np.where((y == 0) & (x == 0), 1, y - 1))
 
 
@@ -53,7 +53,7 @@ power = elementwise(np.power, _power_base, _power_exponent)
 remainder = elementwise(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 negative = elementwise(np.negative, lambda g, out, x: -g, saves=False)
 positive = elementwise(np.positive, lambda g, out, x: g, saves=False)
-square = elementwise(np.square, lambda g, out, x: g * (2 * x))
+square = elementwise(np.square, lambda g, out, x: g * (x + x))
 absolute = elementwise(np.absolute, _absolute)
 conjugate = elementwise(np.conjugate, lambda g, out, x: np.conjugate(g), saves=False)
 # A NaN wins, so that it is not mistaken for discarded.

@@ -67,7 +67,8 @@ def _astype_or_same(x: Any, dtype: DTypeLike, *, copy: bool = True) -> Any:
 
 def inexact(x: Any) -> Any:
     """Integers and booleans as float64, and anything else as it is."""
-    x = operand(x)
+    if type(x) is not np.ndarray:
+        x = operand(x)
     return x if x.dtype.kind in "fc" else cast(x, dtype=np.dtype(np.float64))
 
 

@@ -24,8 +24,12 @@ Key = tuple[Any, ...]
 def _assemble(*values: Any, keys: tuple[Key, ...], shape: tuple[int, ...]) -> Any:
     out = np.zeros(shape, values[0].dtype)
     out[keys[0]] = values[0]
-    for key, value in zip(keys[1:], values[1:]):
-        out[key] += value
+    for i in range(1, len(keys)):
+        part = out[keys[i]]
+        if part.ndim:
+            part += values[i]
+        else:
+            out[keys[i]] = part + values[i]
     return out
 
 
@@ -111,13 +115,17 @@ def along(a: Any, axis: int, start: int | None = None, stop: int | None = None) 
     return sliced(a, key=(slice(None),) * (axis % a.ndim) + (slice(start, stop),))
 
 
+def _is_plain(entry: slice) -> bool:
+    return type(entry.start) in _BOUNDS and type(entry.stop) in _BOUNDS and type(entry.step) in _BOUNDS
+
+
 def parse(key: Any) -> tuple[Key, bool]:
     """`key` as a tuple of basic entries and arrays, and whether all are basic."""
     entries, basic = [], True
     for entry in key if isinstance(key, tuple) else (key,):
         if type(entry) is slice:
-            bounds = entry.start, entry.stop, entry.step
-            if not _BOUNDS.issuperset(map(type, bounds)):
+            if not _is_plain(entry):
+                bounds = entry.start, entry.stop, entry.step
                 entry = slice(*(bound if bound is None else operator.index(bound) for bound in bounds))
         elif isinstance(entry, np.integer):
             entry = int(entry)
@@ -200,9 +208,12 @@ def getitem(self: Tensor, key: Any) -> Tensor:
         for entry in key if type(key) is tuple else (key,):
             if type(entry) is slice and hasattr(entry.start, "window"):  # an int that varies under jit
                 return entry.start.window(self, key)
-    key, basic = ((key,), True) if type(key) is int else parse(key)
-    if not basic:
-        return _index_with_arrays(self, key)
+    if type(key) is int or (type(key) is slice and _is_plain(key)):
+        key = (key,)
+    else:
+        key, basic = parse(key)
+        if not basic:
+            return _index_with_arrays(self, key)
     out = apply(sliced, (self,), {"key": key})
     if out._data.ndim or ... in key:  # anything else is a scalar, not a view
         if self._written and out._node is not None and current_mode().tracer is None:

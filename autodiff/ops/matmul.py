@@ -8,18 +8,32 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
+from autodiff.core.tensor import Tensor
 from autodiff.ops.reduction import summed
 from autodiff.ops.registry import OPERATIONS, implements, operand
 from autodiff.ops.shape import reshape
 
 _WORTH_BLAS = 4096  # elements; for shorter vectors, two operations cost less than four
+_WORTH_MATMUL = 1 << 18  # multiplications; `dot` starts sooner, but clears its result first
+
+
+def _product(a: Any, b: Any) -> Any:
+    """`matrix_product`, by the quickest of NumPy's ways."""
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        return matrix_product(a, b)
+    if a.shape[-1] == 1 == b.shape[-2]:  # np.matmul is slow at this
+        return a * b
+    if a.ndim == 2 == b.ndim and a.size * b.shape[1] <= _WORTH_MATMUL:
+        return a.dot(b)
+    return np.matmul(a, b)
+
 
 # Both arguments have two axes or more.
 matrix_product: Primitive = Primitive(
     "matmul",
-    lambda a, b: a * b if a.shape[-1] == 1 == b.shape[-2] else np.matmul(a, b),  # BLAS is slow at K = 1
-    lambda g, out, a, b: matrix_product(g, b.mT),
-    lambda g, out, a, b: matrix_product(a.mT, g),
+    _product,
+    lambda g, out, a, b: _product(g, b.mT),
+    lambda g, out, a, b: _product(a.mT, g),
     kind=Kind.MULTILINEAR,
     core=(2, 2),
 )

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autodiff.core.primitive import Kind, Primitive, Rule
-from autodiff.ops.conversion import astype, inexact, select
+from autodiff.core.primitive import Kind, Primitive, Rule, apply
+from autodiff.core.tensor import Tensor
+from autodiff.ops.conversion import astype, select
 from autodiff.ops.registry import implements, operand
 from autodiff.ops.shape import broadcast, broadcast_to, permute, ravel, reshape, reshaped
 
 Axes = tuple[int, ...]
+_WORTH_BROADCASTING = 4096  # elements; a smaller array is quicker to fill, and to work on afterwards
 
 
 def as_axes(axis: Any, ndim: int) -> Axes:
@@ -53,7 +55,20 @@ def reduction(name: str, ufunc: np.ufunc, *rule: Rule, kind: Kind, saves: bool =
 
 
 def _spread(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
+    if type(x) is np.ndarray and x.size <= _WORTH_BROADCASTING and not isinstance(g, Tensor):
+        spread = np.empty(x.shape, g.dtype)
+        spread[...] = keep_axes(g, x, axis) if g.ndim else g
+        return spread
     return broadcast(keep_axes(g, x, axis), shape=x.shape)
+
+
+def _largest(x: Any, axis: Axes, keepdims: bool) -> Any:
+    width = x.shape[-1] if axis == (x.ndim - 1,) else 0
+    if not (0 < width <= 128 <= x.size // width and x.flags.c_contiguous):
+        return np.maximum.reduce(x, axis, None, None, keepdims)
+    # A reduction takes long to start on each row, and argmax does not.
+    found = x.reshape(-1)[x.argmax(-1).reshape(-1) + np.arange(0, x.size, width)]
+    return found.reshape(x.shape[:-1] + (1,) * keepdims)
 
 
 def _to_extremes(beaten: np.ufunc) -> Rule:
@@ -68,7 +83,7 @@ def _to_extremes(beaten: np.ufunc) -> Rule:
 
 
 summed = reduction("sum", np.add, _spread, kind=Kind.ROUTING, saves=False)
-largest = reduction("max", np.maximum, _to_extremes(np.less), kind=Kind.ROUTING)
+largest = Primitive("max", _largest, _to_extremes(np.less), kind=Kind.ROUTING)
 smallest = reduction("min", np.minimum, _to_extremes(np.greater), kind=Kind.ROUTING)
 _any = reduction("any", np.logical_or, kind=Kind.REDUCTION)
 _all = reduction("all", np.logical_and, kind=Kind.REDUCTION)
@@ -122,17 +137,22 @@ def sum(
     where: Any = True,
 ) -> Any:
     """The sum over `axis`, or over everything."""
+    if type(a) is Tensor and dtype is None and initial is None and where is True:
+        return apply(summed, (a,), {"axis": as_axes(axis, a._data.ndim), "keepdims": bool(keepdims)})
     return totalled(summed, np.add, a, axis, dtype, keepdims, initial, where)
 
 
 @implements(np.mean)
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
     """The mean over `axis`, or over everything."""
-    a = inexact(a) if dtype is None else astype(operand(a), dtype)
+    a = operand(a) if dtype is None else astype(operand(a), dtype)
     if a.dtype.char not in "fdgFDG":  # a narrower type would overflow in the sum or the count
-        return astype(mean(astype(a, np.float64), axis, keepdims=keepdims, where=where), a.dtype)
-    axes, keepdims = as_axes(axis, a.ndim), bool(keepdims)
-    return summed(masked(a, where, 0), axis=axes, keepdims=keepdims) / count(a, axes, keepdims, where)
+        wide = mean(astype(a, np.float64), axis, keepdims=keepdims, where=where)
+        return astype(wide, a.dtype) if dtype is not None or a.dtype.kind == "f" else wide
+    total = sum(a, axis, keepdims=keepdims, where=where)
+    if where is True and total.size:
+        return total / (a.size // total.size)
+    return total / count(a, as_axes(axis, a.ndim), bool(keepdims), where)
 
 
 def _extreme(

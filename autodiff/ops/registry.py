@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import SCOPE, Scope, current_scope, is_library
 from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, Rule, apply
@@ -247,7 +248,7 @@ def surely_none(mask: Any) -> bool:
 
 def alias(tensor: Tensor) -> Tensor:
     """Another handle on the same value and node, which later writes to `tensor` do not reach."""
-    return identity(tensor) if tensor.is_leaf else wrap(tensor._data, tensor._node)
+    return wrap(tensor._data, tensor._node) if type(tensor._node) is Node else identity(tensor)
 
 
 identity = Primitive("identity", lambda x: x, lambda g, out, x: g, kind=Kind.ELEMENTWISE, saves=False)

@@ -39,7 +39,10 @@ def as_tensor(value: Any, caller: str, role: str) -> Tensor:
 
 def holds_tensor(*trees: Any) -> bool:
     """Whether a Tensor is among the leaves."""
-    return any([isinstance(leaf, Tensor) for tree in trees for leaf in flatten(tree)[0]])
+    for tree in trees:
+        if type(tree) is not np.ndarray and any([isinstance(leaf, Tensor) for leaf in flatten(tree)[0]]):
+            return True
+    return False
 
 
 def hand_over(values: Sequence[Any], tensors: bool, tracked: bool, fresh: bool = False) -> list[Any]:

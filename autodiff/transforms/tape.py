@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,8 @@ from autodiff.core.primitive import NO_PARAMS, make_node
 from autodiff.core.tensor import Tensor
 from autodiff.ops.registry import identity
 from autodiff.transforms.boundary import as_tensor
+
+_node_of = attrgetter("_node")
 
 
 def _argument(value: Any, caller: str) -> Tensor:
@@ -38,14 +41,17 @@ class Tape:
     ) -> None:
         since = next_order()
         arguments = [_argument(value, caller) for value in values]
-        self.inputs: list[Any] = [argument._node for argument in arguments]
+        self.inputs: list[Any] = list(map(_node_of, arguments))
         try:
-            with using(grad=True):
+            if current_mode().grad:
                 self.outputs = function(arguments)
+            else:
+                with using(grad=True):
+                    self.outputs = function(arguments)
         finally:
             for node in self.inputs:
                 node.spent = not node.parents  # what leaks out of the function is no longer tracking it
-        self.nodes = nodes = ancestry([out._node for out in self.outputs if out._node is not None], since)
+        self.nodes = nodes = ancestry(filter(None, map(_node_of, self.outputs)), since)
         targets = set(self.inputs)
         # Where the graph goes on to variables, or to the arguments of other transforms.
         self.foreign = [n for n in nodes if (n.order < since or not n.parents) and n not in targets]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from autodiff import Tensor
 from autodiff.state import all_finite, commit, loss_gradients, read, take_gradients
 from nn.inputs import as_tensor, check_number
+from nn.optim.bundles import Job, bundle_key, bundled, unbundled
 from nn.optim.clipping import clipped_by_norm, clipped_by_value
 from nn.optim.group import Group, Member, split_groups
 from nn.optim.saving import describe, prepare
@@ -121,44 +122,65 @@ class Optimizer:
                 raise ValueError(f"apply_gradients: a parameter of shape {shapes}.")
         self._apply({parameter: gradient for parameter, gradient in plain.items() if parameter.requires_grad})
 
+    @np.errstate(all="ignore")
     def _apply(self, gradients: Mapping[Tensor, Any]) -> None:
         """Where `step` and `minimize` meet: all before gets the gradients, and all after applies them."""
         updates: list[tuple[Tensor, Any]] = []
         newcomers = self._newcomers(gradients) if self.params is None else ()
-        with np.errstate(all="ignore"):
-            if self.clip_value is not None:
-                gradients = clipped_by_value(gradients, self.clip_value)
-            if self.clip_norm is not None:
-                gradients = clipped_by_norm(gradients, self.clip_norm)[0]
-            factor = None
-            if self.schedule is not None:
-                position = read(self.position)
-                factor = self.schedule(position)
-                updates.append((self.position, position + 1))
-            for group in self.param_groups:
-                lr = read(group.rate) if factor is None else read(group.rate) * factor
-                for parameter, state in group.members + newcomers:
-                    gradient = gradients.get(parameter)
-                    if gradient is not None:
-                        updates += zip(
-                            (parameter, *state), self._updated(group, lr, parameter, gradient, state)
-                        )
+        if self.clip_value is not None:
+            gradients = clipped_by_value(gradients, self.clip_value)
+        if self.clip_norm is not None:
+            gradients = clipped_by_norm(gradients, self.clip_norm)[0]
+        factor = None
+        if self.schedule is not None:
+            position = read(self.position)
+            factor = self.schedule(position)
+            updates.append((self.position, position + 1))
+        for group in self.param_groups:
+            lr = read(group.rate) if factor is None else read(group.rate) * factor
+            updates += self._updates(group, lr, group.members + newcomers, gradients)
         commit(updates)
         if newcomers:
             self.param_groups[0].members += newcomers
 
-    def _updated(self, group: Any, lr: Any, parameter: Tensor, gradient: Any, state: Any) -> tuple[Any, ...]:
-        value = read(parameter)
+    def _updates(
+        self, group: Group, lr: Any, members: Sequence[Member], gradients: Mapping[Tensor, Any]
+    ) -> list[tuple[Tensor, Any]]:
+        """The new value of each member that has a gradient, and of its state."""
+        updates: list[tuple[Tensor, Any]] = []
+        alone: list[Job] = []
+        bundles: dict[Any, list[Job]] = {}
+        can_bundle = hasattr(self.update, "is_elementwise")
+        for parameter, state in members:
+            if (gradient := gradients.get(parameter)) is not None:
+                job = (parameter, *state), (read(parameter), gradient, *map(read, state))
+                if can_bundle and (key := bundle_key(job[1])):
+                    bundles.setdefault(key, []).append(job)
+                else:
+                    alone.append(job)
+        for jobs in bundles.values():
+            if len(jobs) > 1 and (results := self._updated(group, lr, *bundled(jobs))):
+                updates += unbundled(jobs, results)
+            else:
+                alone += jobs
+        for tensors, arrays in alone:
+            if not (results := self._updated(group, lr, *arrays)):
+                title = "a variable" if tensors[0].name is None else repr(tensors[0].name)
+                raise FloatingPointError(
+                    f"{type(self).__name__}: updating {title} of shape {tensors[0].shape} would give a value "
+                    "that is not finite, so nothing was changed. Lower lr, scale the data, or set clip_norm."
+                )
+            updates += zip(tensors, results)
+        return updates
+
+    def _updated(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...] | None:
+        """What `update` gives, or None if that is not finite."""
         is_complex = value.dtype.kind == "c"
         if is_complex:
             value, gradient = (np.stack([z.real, z.imag], -1) for z in (value, gradient))
-        results = self.update(group, lr, value, -gradient if group.maximize else gradient, *map(read, state))
+        results = self.update(group, lr, value, -gradient if group.maximize else gradient, *state)
         if not all_finite(results):
-            title = "a variable" if parameter.name is None else repr(parameter.name)
-            raise FloatingPointError(
-                f"{type(self).__name__}: updating {title} of shape {parameter.shape} would give a value that "
-                "is not finite, so nothing was changed. Lower lr, scale the data, or set clip_norm."
-            )
+            return None
         return (results[0][..., 0] + results[0][..., 1] * 1j, *results[1:]) if is_complex else results
 
     def _newcomers(self, gradients: Mapping[Tensor, Any]) -> tuple[Member, ...]:

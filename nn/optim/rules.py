@@ -10,11 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from nn.optim.bundles import elementwise
 from nn.optim.optimizer import Optimizer
 
 
 def _decayed(group: Any, value: Any, gradient: Any) -> Any:
     return gradient + value * group.weight_decay if group.weight_decay else gradient
+
+
+def _cast(number: Any, like: Any) -> Any:
+    if type(number) is np.float64:
+        return like.dtype.type(number)
+    return number.astype(like.dtype)
 
 
 def _average(old: Any, new: Any, memory: float) -> Any:
@@ -43,17 +50,18 @@ class SGD(Optimizer):
             raise ValueError("SGD: nesterov needs a momentum and no dampening.")
         return {"momentum_buffer": 0, "step": 0} if group.momentum else {}
 
+    @elementwise
     def update(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...]:
         gradient = _decayed(group, value, gradient)
         if state:
             velocity, step = state
             push = gradient
             if group.dampening:  # the first gradient is taken whole
-                push = gradient * (1 - np.sign(step) * group.dampening).astype(value.dtype)
+                push = gradient * _cast(1 - np.sign(step) * group.dampening, value)
             velocity = velocity * group.momentum + push
             gradient = gradient + velocity * group.momentum if group.nesterov else velocity
             state = velocity, step + 1
-        return value - lr.astype(value.dtype) * gradient, *state
+        return value - _cast(lr, value) * gradient, *state
 
 
 class Adam(Optimizer):
@@ -78,11 +86,12 @@ class Adam(Optimizer):
     def slots(group: Any) -> dict[str, float]:
         return dict.fromkeys(["step", "exp_avg", "exp_avg_sq"] + ["max_exp_avg_sq"] * group.amsgrad, 0)
 
+    @elementwise
     def update(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...]:
         step, mean, square, *peak = state
-        (beta1, beta2), dtype = group.betas, value.dtype
+        beta1, beta2 = group.betas
         if group.weight_decay and group.decoupled_weight_decay:
-            value = value * (1 - lr * group.weight_decay).astype(dtype)
+            value = value * _cast(1 - lr * group.weight_decay, value)
         else:
             gradient = _decayed(group, value, gradient)
         step = step + 1
@@ -92,10 +101,7 @@ class Adam(Optimizer):
             spread = peak[0] = np.maximum(peak[0], square)
         # Both corrections for the zero start go into two scalars, which saves a pass over the arrays.
         correction = np.sqrt(1 - beta2**step)
-        size, eps = (
-            (lr * correction / (1 - beta1**step)).astype(dtype),
-            (correction * group.eps).astype(dtype),
-        )
+        size, eps = _cast(lr * correction / (1 - beta1**step), value), _cast(correction * group.eps, value)
         return value - size * (mean / (np.sqrt(spread) + eps)), step, mean, square, *peak
 
 
@@ -137,6 +143,7 @@ class RMSprop(Optimizer):
         extra = ["grad_avg"] * group.centered + ["momentum_buffer"] * bool(group.momentum)
         return dict.fromkeys(["square_avg", *extra], 0)
 
+    @elementwise
     def update(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...]:
         gradient, new = _decayed(group, value, gradient), list(state)
         spread = new[0] = _average(new[0], gradient * gradient, group.alpha)
@@ -146,7 +153,7 @@ class RMSprop(Optimizer):
         move = gradient / (np.sqrt(spread) + group.eps)
         if group.momentum:
             move = new[-1] = new[-1] * group.momentum + move
-        return value - lr.astype(value.dtype) * move, *new
+        return value - _cast(lr, value) * move, *new
 
 
 class Adagrad(Optimizer):
@@ -169,10 +176,11 @@ class Adagrad(Optimizer):
     def slots(group: Any) -> dict[str, float]:
         return {"step": 0, "sum": group.initial_accumulator_value}
 
+    @elementwise
     def update(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...]:
         gradient, (step, total) = _decayed(group, value, gradient), state
         total = total + gradient * gradient
-        size = (lr / (1 + step * group.lr_decay)).astype(value.dtype)
+        size = _cast(lr / (1 + step * group.lr_decay), value)
         return value - size * (gradient / (np.sqrt(total) + group.eps)), step + 1, total
 
 
@@ -194,8 +202,9 @@ class Adadelta(Optimizer):
     def slots(group: Any) -> dict[str, float]:
         return {"square_avg": 0, "acc_delta": 0}
 
+    @elementwise
     def update(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...]:
         gradient, (square, moved) = _decayed(group, value, gradient), state
         square = _average(square, gradient * gradient, group.rho)
         move = np.sqrt(moved + group.eps) / np.sqrt(square + group.eps) * gradient
-        return value - lr.astype(value.dtype) * move, square, _average(moved, move * move, group.rho)
+        return value - _cast(lr, value) * move, square, _average(moved, move * move, group.rho)

@@ -1,0 +1,37 @@
+"""Sums over some axes, for gradients. BLAS does many short sums several times as fast as a reduction."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+_LONGEST = 1 << 14  # past this, pairwise summation is more accurate
+
+
+@functools.lru_cache(maxsize=64)
+def _ones(length: int, dtype: np.dtype[Any]) -> Any:
+    return np.ones(length, dtype)
+
+
+def _suits_blas(array: Any) -> bool:
+    return type(array) is np.ndarray and array.dtype.char in "fd" and array.flags.c_contiguous
+
+
+def sum_leading(array: Any, count: int) -> Any:
+    """The sum of an array or a Tensor over its first `count` axes."""
+    if count < array.ndim and _suits_blas(array):
+        if array.ndim == 2 and len(array) <= _LONGEST:
+            return _ones(len(array), array.dtype).dot(array)
+        if 0 < (length := math.prod(array.shape[:count])) <= _LONGEST:
+            return _ones(length, array.dtype).dot(array.reshape(length, -1)).reshape(array.shape[count:])
+    return np.add.reduce(array, 0 if count == 1 else tuple(range(count)))
+
+
+def sum_keeping(array: Any, axes: tuple[int, ...]) -> Any:
+    """The sum over these non-negative axes, which stay, with length 1."""
+    if axes == (array.ndim - 1,) and _suits_blas(array) and 0 < (length := array.shape[-1]) <= _LONGEST:
+        return array.reshape(-1, length).dot(_ones(length, array.dtype)).reshape((*array.shape[:-1], 1))
+    return np.add.reduce(array, axes, keepdims=True)
