@@ -18,6 +18,8 @@ TITLES = {
     PLAIN: "plain",
     "autodiff:loop": "Python loop",
     "autodiff:checkpoint": "checkpointed",
+    "autodiff-jit:one": "one rank",
+    "autodiff-jit:two": "two ranks",
     "pytorch": "PyTorch",
     "pytorch:indexing": "PyTorch, no DataLoader",
     "torch.compile": "torch.compile",
@@ -155,6 +157,20 @@ def _memory(rows: Rows) -> list[str]:
     return [_goals(*goals), _columns(rows, *figures)]
 
 
+def _ranks(rows: Rows) -> list[str]:
+    one, two = f"{JIT}:one", f"{JIT}:two"
+    large = {name: row for name, row in rows.items() if name.endswith("-8192")}
+    return [
+        _goals(("Two ranks over one, on the large batch", large, _over(two, one), 0, 1.7)),
+        _columns(
+            rows,
+            *_figures((one, two)),
+            _gain("two over one", two, one),
+            *_figures([two], "allreduce", "allreduce"),
+        ),
+    ]
+
+
 LAYOUTS: dict[str, Callable[[Rows], list[str]]] = {
     "core": _race,
     "further": _race,
@@ -174,6 +190,7 @@ LAYOUTS: dict[str, Callable[[Rows], list[str]]] = {
     "scalars": _versus((PLAIN,), "micrograd", 1),
     "length": lambda rows: _growth(rows, *_figures([JIT], "startup", "start-up")),
     "scale": _growth,
+    "ranks": _ranks,
     "checkpoint": lambda rows: [
         _columns(
             rows, *_figures(both := (PLAIN, "autodiff:checkpoint")), *_figures(both, "added_mb", "added")

@@ -127,7 +127,7 @@ def together(caller: str = "together") -> Iterator[None]:
     require_plain(caller)
     try:
         yield
-    except (Exception, KeyboardInterrupt) as error:
+    except Exception as error:
         allgather(None, caller, error)
     else:
         allgather(None, caller)

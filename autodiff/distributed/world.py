@@ -45,7 +45,7 @@ class World:
         self.left: dict[int, tuple[int, str]] = {}  # by rank: its `calls` at the end, and its error
         self.news: deque[tuple[int, Any]] = deque()  # from rank 0, each with its `calls` at the time
         self._neighbour = (-1, "")  # the last call that the rank before this one waited long in
-        self.unfinished: Any = None  # a request with its buffers, which MPI may still write to
+        self.unfinished: Any = None  # the buffers of a collective under way, which MPI may yet write to
         self._sending: list[Any] = []
         atexit.register(self._leave)
 
@@ -64,16 +64,17 @@ class World:
     def _finish(self, caller: str, start: Callable[..., Any], *buffers: Any) -> None:
         if self.unfinished is not None:
             raise RankError(f"{caller}: an earlier wait for the other ranks was cut short. Start them again.")
-        self.unfinished = (request := start(*buffers)), buffers
+        self.unfinished = buffers  # first, in case of Ctrl-C
+        request = start(*buffers)
         try:
             if not self.wait(request.Test, _EAGER, 0):
-                self._wait_long(request, caller)
+                self._wait_long(request, caller, f"the {start.__name__[1:]} of {caller}")
         except self.mpi.Exception as error:
             raise RankError(f"{caller}: the ranks' calls do not match, or the network failed.") from error
         self.unfinished = None
         self.calls += 1
 
-    def _wait_long(self, request: Any, caller: str) -> None:
+    def _wait_long(self, request: Any, caller: str, place: str) -> None:
         before, after = (self.rank - 1) % self.size, (self.rank + 1) % self.size
 
         def finished() -> bool:
@@ -83,7 +84,7 @@ class World:
                     advice = error or "Every rank must make the same calls, even one with no data."
                     raise RankError(f"{caller}: rank {rank} has stopped. {advice}")
             calls, other = self._neighbour
-            if calls == self.calls and other != caller:
+            if calls == self.calls and other != place:
                 raise RankError(
                     f"{caller}: rank {before} is waiting in {other}. Every rank must make the same calls in "
                     "the same order, even one with no data."
@@ -91,7 +92,7 @@ class World:
             return request.Test()
 
         if not self.wait(finished, _LONG):
-            self.tell([after], "waiting", caller)  # if all are stuck, some two neighbours differ
+            self.tell([after], "waiting", place)  # if all are stuck, some two neighbours differ
             self.wait(finished)
 
     @staticmethod
@@ -136,7 +137,9 @@ class World:
             return len(self.left) == len(self.others)
 
         sys.stdout.flush()
-        if not self.wait(all_left, GRACE if error or self.unfinished else np.inf, 1e-3):
+        # MPI cannot be finalised in the middle of a collective.
+        if not self.wait(all_left, GRACE if error else np.inf, 1e-3) or self.unfinished:
+            time.sleep(0.2)  # for mpiexec to pass on what the ranks last printed
             self.mpi.COMM_WORLD.Abort(1)
         self.mpi.Request.Waitall(self._sending)
 

@@ -14,6 +14,7 @@ SUITES = (
     "scalars",
     "length",
     "scale",
+    "ranks",
     "checkpoint",
     "memory",
     "imports",

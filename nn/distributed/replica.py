@@ -70,7 +70,8 @@ class Replica:
                 state, finish = prepare(optimizer, named, settings, caller)
                 commit(matched(tensors | state, values, caller))
                 finish()
-        self._packed_for: Any = None
+        self._trainable = [p.requires_grad for p in optimizer.params or self.parameters]
+        self._repack = True
         self.agreed = self._moving()
 
     def _moving(self) -> State:
@@ -79,11 +80,18 @@ class Replica:
 
     def _packing(self) -> Packing:
         candidates = self.optimizer.params or self.parameters
-        if (wanted := [p.requires_grad for p in candidates]) != self._packed_for:
-            if not any(wanted):
+        if (trainable := [p.requires_grad for p in candidates]) != self._trainable:
+            # MPI would add buffers of different layouts without a word.
+            what = {"which parameters are trained": trainable}
+            distributed.require_same(
+                f"{self.caller}, after a change of what is trained", what, "Change it on all."
+            )
+            self._trainable, self._repack = trainable, True
+        if self._repack:
+            if not any(trainable):
                 raise ValueError(f"{self.caller}: no parameter asks for a gradient. Call unfreeze().")
             self.packing = Packing([p for p in candidates if p.requires_grad], self.buffers)
-            self._packed_for = wanted
+            self._repack = False
         return self.packing
 
     def _fork_stream(self) -> None:
@@ -134,7 +142,7 @@ class Replica:
             else:
                 flat, extra = packed(packing, {}, 0), None
             self._put_state(flat, before, rows)
-        except (Exception, KeyboardInterrupt) as error:
+        except Exception as error:
             distributed.allreduce(packed(packing, {}, 0), self.caller, error)
             raise
         distributed.allreduce(flat, self.caller)

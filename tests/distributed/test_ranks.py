@@ -22,4 +22,4 @@ def outcomes(ranks):
 @pytest.mark.parametrize("name", checks())
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_on_ranks(ranks, name):
-    assert outcomes(ranks)[name] == "passed"
+    assert (outcome := outcomes(ranks)[name]) == "passed", outcome

@@ -58,6 +58,7 @@ def test_a_nan_on_one_rank_stops_all_and_the_checkpoint_resumes(tmp_path):
         ("raise OSError('disk is full')", "rank 1 has stopped. OSError: disk is full"),
         ("sys.exit(0)", "rank 1 has stopped. Every rank must make the same calls"),
         ("distributed.barrier()", "is waiting in"),
+        ("model[0].freeze()", "is waiting in"),
         ("os._exit(3)", ""),
     ],
 )
@@ -110,3 +111,23 @@ def test_ctrl_c_stops_all_after_the_same_step(tmp_path):
         done = finished(process)
     assert done.stdout.count("equal: True") == 2, done
     assert (tmp_path / "last.safetensors").exists()
+
+
+def test_ctrl_c_breaks_a_wait_in_a_loop_of_ones_own(tmp_path):
+    program = """
+    shared = nn.Distributed(optimizer, model)
+    try:
+        if distributed.rank() == 1:
+            time.sleep(0.3)
+            print("running", flush=True)
+            time.sleep(200)
+        shared.minimize(model(x).mean(), len(x))
+    except KeyboardInterrupt:
+        nn.save("last.safetensors", model, shared)
+        print("saved")
+    """
+    with started(2, script(tmp_path, START, program), tmp_path) as process:
+        assert process.stdout.readline() == "running\n"
+        process.send_signal(signal.SIGINT)
+        done = finished(process)
+    assert done.stdout.count("saved") == 2 and (tmp_path / "last.safetensors").exists(), done

@@ -12,6 +12,8 @@ import nn
 from autodiff import distributed
 from autodiff.distributed.world import World
 from nn import checkpoints
+from nn.data import Dataset
+from nn.distributed.coupling import coupled_axes
 from tests.distributed.on_ranks.common import (
     LABELS,
     X,
@@ -79,16 +81,20 @@ class WithSpread(nn.Module):
         self.mean, self.spread = network(seed), ad.variable([0.1, 0.2])
 
     def forward(self, x):
-        return {"mean": self.mean(x), "spread": self.spread * 2}
+        return {"mean": self.mean(x), "spread": self.spread * 2, "across": self.mean(x).T}
 
 
-def check_outputs_that_have_no_rows():
+def check_outputs_with_no_rows_or_with_rows_on_another_axis():
     for power in 1, 2:
 
         def loss(p, y, power=power):
-            return nn.mse(p["mean"], y) ** power * np.exp(-p["spread"]).mean() + p["spread"].sum()
+            error = nn.mse(p["mean"], y) + nn.mae(p["across"].T, y)
+            return error**power * np.exp(-p["spread"]).mean() + p["spread"].sum()
 
         compare(WithSpread, Y, loss=loss, jit=False)
+        with ad.no_grad():
+            axes = coupled_axes(WithSpread(0), loss, Dataset((X, Y)))
+        assert axes == (None if power == 1 else [0, None, 1])
 
 
 def check_all_stop_early_together():
