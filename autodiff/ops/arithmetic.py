@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import NUMBERS, Kind, Primitive
+from autodiff.ops.cones import pointed
 from autodiff.ops.registry import elementwise, surely_none
 
 
@@ -40,7 +41,7 @@ def _extreme(ufunc: np.ufunc, wins: Callable[[Any, Any], Any]) -> Primitive:
 
 def _absolute(g: Any, out: Any, x: Any) -> Any:
     if x.dtype.kind == "c":
-        return g * np.conjugate(x) / np.where(out == 0, 1, out)
+        return pointed(g * np.conjugate(x) / np.where(out == 0, 1, out), g, x, out)
     return g * real_sign(x)
 
 

@@ -72,6 +72,11 @@ def inexact(x: Any) -> Any:
     return x if x.dtype.kind in "fc" else cast(x, dtype=np.dtype(np.float64))
 
 
+def conj(x: Any) -> Any:
+    """The conjugate, at no cost for real values."""
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
 def common(*arrays: Any) -> list[Any]:
     """The arrays in the one dtype that holds them all."""
     operands = [operand(array) for array in arrays]

@@ -10,16 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autodiff.ops.conversion import common
+from autodiff.ops.conversion import common, conj
 from autodiff.ops.einsum import contract
 from autodiff.ops.joining import at_least
 from autodiff.ops.matmul import matmul, matrix_product
 from autodiff.ops.registry import implements, operand
 from autodiff.ops.shape import moveaxis, permute, ravel, reshape, stack
-
-
-def _conjugate(x: Any) -> Any:
-    return np.conjugate(x) if x.dtype.kind == "c" else x
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -53,7 +49,7 @@ def inner(a: Any, b: Any) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
-    return matmul(_conjugate(ravel(operand(a))), ravel(operand(b)))
+    return matmul(conj(ravel(operand(a))), ravel(operand(b)))
 
 
 @implements(np.outer)
@@ -74,7 +70,7 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     a, b = moveaxis(operand(x1), axis, -1), moveaxis(operand(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
-    return contract("...i,...i->...", _conjugate(a), b)
+    return contract("...i,...i->...", conj(a), b)
 
 
 def matvec(x1: Any, x2: Any) -> Any:
@@ -82,7 +78,7 @@ def matvec(x1: Any, x2: Any) -> Any:
 
 
 def vecmat(x1: Any, x2: Any) -> Any:
-    return matmul(_conjugate(operand(x1))[..., None, :], _matrices(x2, "vecmat"))[..., 0, :]
+    return matmul(conj(operand(x1))[..., None, :], _matrices(x2, "vecmat"))[..., 0, :]
 
 
 def _matrices(x: Any, caller: str) -> Any:

@@ -14,6 +14,7 @@ from autodiff.ops.conversion import astype, checked, inexact, select
 from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import as_axes, count, kept_shape, masked, mean, summed
 from autodiff.ops.registry import implements, operand, surely_none
+from autodiff.ops.scientific.norms import euclidean
 from autodiff.ops.shape import broadcast_to, concatenate, permute, reshape, squeeze
 from autodiff.ops.transcendental import sqrt
 
@@ -21,10 +22,10 @@ from autodiff.ops.transcendental import sqrt
 _same_options = functools.partial(functools.wraps, assigned=())
 
 
-def _variance(
-    a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, least: float
+def _spread(
+    a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, least: Any, root: bool
 ) -> Any:
-    """With no degrees of freedom left, the divisor is `least`."""
+    """The variance, or its `root`. With no degrees of freedom left, the divisor is `least`."""
     a = inexact(a) if dtype is None else astype(operand(a), dtype)
     axes, keepdims = as_axes(axis, a.ndim), bool(keepdims)
     if centre is None:
@@ -36,56 +37,40 @@ def _variance(
         freedom = freedom if freedom > 0 else least
     else:
         freedom = select(freedom > 0, freedom, least)
-    return summed(squares, axis=axes, keepdims=keepdims) / freedom
+    variance = summed(squares, axis=axes, keepdims=keepdims) / freedom
+    if not root:
+        return variance
+    if surely_none(flat := variance == 0):
+        return sqrt(variance)
+    # The tip of a cone, where a square root has no slope and a norm has the right one.
+    tip = euclidean(gaps, axis=axes, keepdims=keepdims) / freedom**0.5
+    return select(flat, tip, sqrt(select(flat, 1, variance)))
 
 
-def _root(variance: Any) -> Any:
-    """A square root with slope 0 at 0, where a standard deviation has the tip of a cone."""
-    flat = variance == 0
-    return sqrt(variance) if surely_none(flat) else select(flat, 0, sqrt(select(flat, 1, variance)))
+def _declare_spread(function: Any, root: bool, skip_nans: bool) -> None:
+    @implements(function)
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        where: Any = True,
+        mean: Any = None,
+        correction: Any = None,
+    ) -> Any:
+        ddof, least = ddof if correction is None else correction, 0.0
+        if skip_nans:
+            least = np.nan if a.dtype.kind in "fc" else 0
+            a, where = _without_nans(a, 0), _numbers(a, where)
+        return _spread(a, axis, dtype, ddof, keepdims, where, mean, least, root)
 
 
-@implements(np.var)
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Any:
-    return _variance(a, axis, dtype, ddof if correction is None else correction, keepdims, where, mean, 0)
-
-
-@implements(np.nanvar)
-def nanvar(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Any:
-    ddof, least = ddof if correction is None else correction, np.nan if a.dtype.kind in "fc" else 0
-    return _variance(_without_nans(a, 0), axis, dtype, ddof, keepdims, _numbers(a, where), mean, least)
-
-
-@implements(np.std)
-@_same_options(var)
-def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return _root(var(a, axis, dtype, **options))
-
-
-@implements(np.nanstd)
-@_same_options(nanvar)
-def nanstd(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return _root(nanvar(a, axis, dtype, **options))
+_declare_spread(np.var, root=False, skip_nans=False)
+_declare_spread(np.std, root=True, skip_nans=False)
+_declare_spread(np.nanvar, root=False, skip_nans=True)
+_declare_spread(np.nanstd, root=True, skip_nans=True)
 
 
 @implements(np.ptp)

@@ -10,6 +10,7 @@ import numpy as np
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor
 from autodiff.ops.activation import logistic
+from autodiff.ops.cones import pointed
 from autodiff.ops.conversion import inexact
 from autodiff.ops.registry import elementwise, implements, surely_none
 
@@ -50,7 +51,9 @@ def _over_square_length(g: Any, top: Any, x: Any, y: Any) -> Any:
 sqrt = elementwise(np.sqrt, lambda g, out, x: g / (2 * out), saves=False)
 cbrt = elementwise(np.cbrt, lambda g, out, x: g / (3 * out * out), saves=False)
 hypot = elementwise(
-    np.hypot, lambda g, out, x, y: g * _cosine(x, out), lambda g, out, x, y: g * _cosine(y, out)
+    np.hypot,
+    lambda g, out, x, y: pointed(g * _cosine(x, out), g, x, out),
+    lambda g, out, x, y: pointed(g * _cosine(y, out), g, y, out),
 )
 exp = elementwise(np.exp, lambda g, out, x: g * out, saves=False)
 exp2 = elementwise(np.exp2, lambda g, out, x: g * (out * LN2), saves=False)

@@ -31,6 +31,10 @@ SQUARES = {
     "square": lambda x: np.square(la.norm(x[None], axis=1))[0],
     "product": lambda x: la.norm(x) * la.norm(x),
     "cosine": lambda x: np.cos(la.norm(x)),
+    "std": lambda x: np.std(x) ** 2,
+    "nanstd": lambda x: np.nanstd(x) ** 2,
+    "hypot": lambda x: np.hypot(x[0], x[1]) ** 2,
+    "complex abs": lambda x: abs(x[0] + 1j * x[1]) ** 2,
     "3-norm": lambda x: la.norm(x, 3) ** 2,
 }
 

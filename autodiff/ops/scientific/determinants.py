@@ -10,9 +10,9 @@ import numpy as np
 
 from autodiff.core.cotangent import is_finite
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.conversion import detach
+from autodiff.ops.conversion import conj, detach
 from autodiff.ops.registry import implements
-from autodiff.ops.scientific.matrices import SlogdetResult, conj, matrices, widened
+from autodiff.ops.scientific.matrices import SlogdetResult, matrices, widened
 from autodiff.ops.scientific.solving import inverse_or_nan
 
 _TINY = {code: np.finfo(code).tiny for code in "fdFD"}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
+from autodiff.ops.conversion import conj
 from autodiff.ops.registry import implements
 from autodiff.ops.scientific.ambiguity import along, gaps, guarded, repeated, shared, with_phase
 from autodiff.ops.scientific.matrices import (
     EighResult,
     EigResult,
-    conj,
     diagonal_matrix,
     matrices,
     onto_lower,

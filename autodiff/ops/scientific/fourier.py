@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.core.primitive import Kind, Primitive, Rule
+from autodiff.ops.conversion import conj
 from autodiff.ops.indexing import assemble
 from autodiff.ops.registry import implements
-from autodiff.ops.scientific.matrices import conj
 
 # The scaling under which a transform's inverse carries the factor that the transform does.
 _MIRRORED = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.conversion import astype, detach
+from autodiff.ops.conversion import astype, conj, detach
 from autodiff.ops.registry import implements, operand
 from autodiff.ops.scientific.ambiguity import gaps
-from autodiff.ops.scientific.matrices import adjoint, conj, hermitian_from_lower, matrices, ratio, widened
+from autodiff.ops.scientific.matrices import adjoint, hermitian_from_lower, matrices, ratio, widened
 from autodiff.ops.scientific.svd import singular_values, svd, thin_svd
 
 _UNSET: Any = object()

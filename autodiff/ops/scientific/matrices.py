@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.ops.conversion import astype, inexact
+from autodiff.ops.conversion import astype, conj, inexact
 
 # NumPy exports no names for the types of its results, so they are read off results.
 _EMPTY = np.empty((0, 0))
@@ -30,11 +30,6 @@ def matrices(a: Any, caller: str, square: bool = False) -> Any:
 def widened(a: Any) -> Any:
     """In double precision, in which NumPy factorises every matrix."""
     return astype(a, np.promote_types(a.dtype, np.float64))
-
-
-def conj(x: Any) -> Any:
-    """The conjugate, at no cost for real values."""
-    return np.conjugate(x) if x.dtype.kind == "c" else x
 
 
 def adjoint(a: Any) -> Any:

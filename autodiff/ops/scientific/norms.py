@@ -11,11 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor
-from autodiff.ops.conversion import astype, inexact
+from autodiff.ops.cones import pointed
+from autodiff.ops.conversion import astype, conj, inexact
 from autodiff.ops.reduction import Axes, as_axes, keep_axes, largest, smallest, summed
 from autodiff.ops.registry import implements
-from autodiff.ops.scientific.cones import pointed
-from autodiff.ops.scientific.matrices import conj, matrices, ratio
+from autodiff.ops.scientific.matrices import matrices, ratio
 from autodiff.ops.scientific.solving import inverse_or_nan
 from autodiff.ops.scientific.svd import singular_values
 from autodiff.ops.shape import moveaxis, reshape

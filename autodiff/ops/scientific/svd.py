@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.conversion import detach
+from autodiff.ops.conversion import conj, detach
 from autodiff.ops.registry import implements
 from autodiff.ops.scientific.ambiguity import along, gaps, guarded, shared, surely_distinct, with_phase
 from autodiff.ops.scientific.eigen import eigh, eigvalsh
-from autodiff.ops.scientific.matrices import SVDResult, adjoint, conj, diagonal_matrix, matrices, ratio
+from autodiff.ops.scientific.matrices import SVDResult, adjoint, diagonal_matrix, matrices, ratio
 
 
 def _svd(a: Any, full: bool) -> Any:

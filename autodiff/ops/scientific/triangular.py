@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.conversion import astype
+from autodiff.ops.conversion import astype, conj
 from autodiff.ops.registry import Unsupported, implements
 from autodiff.ops.scientific.ambiguity import undefined_where
 from autodiff.ops.scientific.least_squares import matrix_rank, pseudo_inverse
 from autodiff.ops.scientific.matrices import (
     QRResult,
     adjoint,
-    conj,
     hermitian_from_lower,
     lower_half,
     matrices,
