@@ -63,7 +63,8 @@ def namespace(base: ModuleType, **own: Any) -> Any:
 
     relu, sigmoid, softplus, softmax(x, axis), logsumexp(x, axis), cross_entropy(logits, labels),
     dense(x, weight, bias), attend(q, k, v), lookup(table, rows), solve_lower(triangle, vector),
-    scan(body, carry, xs), a loop that returns its last carry, and special(), the module that has gammaln.
+    norm(x, axis), special(), the module that has gammaln,
+    and scan(body, carry, xs), a loop that returns its last carry.
     """
     xp: Any = ModuleType("xp")
 

@@ -24,6 +24,7 @@ class Plain(Engine):
         softmax=ad.softmax,
         logsumexp=ad.logsumexp,
         cross_entropy=nn.cross_entropy,
+        norm=np.linalg.norm,
         solve_lower=np.linalg.solve,  # NumPy has no triangular solve, and SciPy's takes no Tensors
         special=partial(import_module, "scipy.special"),  # so that no other case runs with SciPy loaded
     )

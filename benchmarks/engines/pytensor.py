@@ -43,6 +43,7 @@ class Numba(Engine):
         softmax=pt.special.softmax,
         cross_entropy=_cross_entropy,
         cross=_cross,
+        norm=lambda x, axis: pt.sqrt(pt.sum(x**2, axis)),  # the gradient of its own raises a TypeError
         solve_lower=partial(pt.linalg.solve_triangular, lower=True, check_finite=False),
         scan=_scan,
         special=lambda: pt,

@@ -22,6 +22,7 @@ class Eager(Engine):
         eye=lambda n: torch.eye(n, dtype=torch.float64),
         cross=torch.linalg.cross,
         lookup=lambda table, rows: table.index_select(0, rows),  # its backward is faster than indexing's
+        norm=torch.linalg.vector_norm,
         solve_lower=lambda a, b: torch.linalg.solve_triangular(a, b[:, None], upper=False)[:, 0],
         special=lambda: torch.special,
     )

@@ -155,7 +155,7 @@ def soap_film(xp, rng):
 
     def area(vertices, faces):
         a, b, c = (xp.lookup(vertices, faces[:, corner]) for corner in range(3))
-        return 0.5 * xp.sum(xp.linalg.norm(xp.cross(b - a, c - a), axis=1))
+        return 0.5 * xp.sum(xp.norm(xp.cross(b - a, c - a), axis=1))
 
     x, y = np.mgrid[-1:1:20j, -1:1:20j].reshape(2, -1)
     vertices = np.column_stack([x, y, x * y + rng.normal(0, 0.02, 400)])
