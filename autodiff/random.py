@@ -59,13 +59,21 @@ def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
     return np.broadcast_shapes(*map(np.shape, parameters)) if size is None else as_shape(size)
 
 
+def _refuse_shape(caller: str, first: Any, size: Any) -> None:
+    """Other libraries take the shape first. Here `normal((2, 3))` would draw two numbers, around 2 and 3."""
+    if size is None and type(first) is tuple and all(type(n) is int for n in first):
+        raise TypeError(f"{caller}: the shape goes last, as in NumPy. Write {caller}(size={first}).")
+
+
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64) -> Tensor:
     """Uniform draws from [low, high). Gradients flow to both bounds."""
+    _refuse_shape("uniform", low, size)
     return (low + (high - low) * _unit(_shape(size, low, high), dtype)).astype(dtype)
 
 
 def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64) -> Tensor:
     """Normal draws. Gradients flow to `loc` and `scale`."""
+    _refuse_shape("normal", loc, size)
     shape = _shape(size, loc, scale)
     standard = np.sqrt(-2 * np.log(1 - _unit(shape))) * np.cos(2 * np.pi * _unit(shape))
     return (loc + scale * standard.astype(dtype)).astype(dtype)

@@ -71,7 +71,7 @@ class Identity(Module):
 
 
 class ReLU(Module):
-    """max(x, 0)."""
+    """max(x, 0), with slope 0 at 0."""
 
     def forward(self, x: Any) -> Tensor:
         return ad.relu(x)

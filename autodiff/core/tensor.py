@@ -227,6 +227,13 @@ class Tensor(Methods):
             return np.asarray(self.data, dtype, copy=False)
         return np.array(self._reveal("conversion to an ndarray"), dtype)
 
+    @property
+    def _mask(self) -> Any:
+        """`np.ma` helps itself to any operand's `_data`. It asks for `_mask` too, and is stopped here."""
+        self._check_conversion("A masked array", "Use data.filled(value) and np.where, or t.numpy()")
+        self._reveal("np.ma")
+        return np.False_
+
     def __float__(self) -> float:
         self._check_conversion("float(t)", _FLOAT_ADVICE)
         return float(self._item("float(t)"))
@@ -300,9 +307,10 @@ class _Data(np.ndarray):
 
 
 _ARRAY_ADVICE = (
-    "To keep it, write ad.tensor([x, y]) for np.array([x, y]), A @ x for A.dot(x), ad.logsumexp for "
-    "SciPy's, and pass like=x to np.array, np.zeros or np.full. To leave it behind, as for a plot, use "
-    "t.numpy(). ad.primitive gives any other function a derivative"
+    "To keep it, write ad.tensor([x, y]) for np.array([x, y]), A @ x for A.dot(x), np.dot(df, x) for "
+    "pandas' df @ x, ad.logsumexp for SciPy's and the formula for scipy.stats, and pass like=x to np.array, "
+    "np.zeros or np.full. To leave it behind, as for a plot, use t.numpy(). ad.primitive gives any other "
+    "function a derivative"
 )
 _FLOAT_ADVICE = (
     "To keep it, use NumPy's functions in place of math's, and store into ad.zeros(shape) in place of an "

@@ -26,12 +26,18 @@ def tensor(data: Any, requires_grad: bool = False, dtype: DTypeLike | None = Non
 
 def zeros(shape: Any, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """A Tensor of zeros, float64 unless told otherwise. Values stored into it keep their gradients."""
-    return Tensor(np.zeros(shape, working_dtype(dtype)), requires_grad)
+    return Tensor(np.zeros(shape, _dtype("zeros", dtype)), requires_grad)
 
 
 def ones(shape: Any, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """A Tensor of ones, float64 unless told otherwise."""
-    return Tensor(np.ones(shape, working_dtype(dtype)), requires_grad)
+    return Tensor(np.ones(shape, _dtype("ones", dtype)), requires_grad)
+
+
+def _dtype(caller: str, dtype: Any) -> Any:
+    if isinstance(dtype, int):
+        raise TypeError(f"{caller}: the shape is one tuple, as in ad.{caller}((2, 3)).")
+    return working_dtype(dtype)
 
 
 def _from_numpy(function: Any) -> None:

@@ -113,6 +113,10 @@ def ravel(a: Any, order: str = "C") -> Any:
 @implements(copies=True)
 def flatten(a: Any, order: str = "C") -> Any:
     """A copy with one axis."""
+    if isinstance(order, int):
+        raise TypeError(
+            "flatten: gives one axis, as in NumPy. To keep the first, write x.reshape(len(x), -1)."
+        )
     return ravel(a, order)
 
 
@@ -130,6 +134,10 @@ def transpose(a: Any, axes: Any = None, *more: int) -> Any:
     a = operand(a)
     if axes is None:
         return transposed(a, axes=tuple(range(a.ndim))[::-1])
+    if len(more) == 1 and a.ndim > 2:
+        raise TypeError(
+            f"transpose: takes the order of all {a.ndim} axes. To swap two, use x.swapaxes(i, j)."
+        )
     return transposed(a, axes=normalize_axis_tuple((axes, *more) if more else axes, a.ndim))
 
 
