@@ -12,7 +12,8 @@ from autodiff.core.graph import Leaf
 from autodiff.core.mode import using
 from autodiff.core.origin import Line
 from autodiff.core.tensor import Tensor, store
-from autodiff.jitting.compiled import MISS, Compiled, assemble
+from autodiff.core.views import _memory
+from autodiff.jitting.compiled import MISS, Compiled, assemble, numpy_raises
 from autodiff.jitting.errors import Doubt, Refusal, Setback
 from autodiff.jitting.guards import MAX_COMPARED, Guards
 from autodiff.jitting.inputs import Inputs, Policy, given, place_of
@@ -84,7 +85,7 @@ class Attempt:
         if any(node.spent for node in self.unspent):
             raise Refusal(OUTER_GRAPH)
         names = reach.names
-        if {"raise", "call"} & {*np.geterr().values(), *(names.texts if "errstate" in names.users else ())}:
+        if numpy_raises() or ("errstate" in names.users and {"raise", "call"} & names.texts):
             raise Refusal("NumPy is set to raise floating-point errors, which native code does not")
         if not self.snapshot.complete:  # code that no longer runs leads too far
             self.known.user, self.known.ours = self.watch.path.user, self.watch.path.ours
@@ -103,8 +104,7 @@ class Attempt:
         for key, value in self.after.items() if rehearsal.comparable else ():
             if key != stream and not agree(value, rehearsal.written.get(key, self.before.get(key))):
                 raise disagreement()
-        results = Results(inputs)
-        return assemble(name, inputs, results, results.build(self.result, result))
+        return assemble(name, inputs, Results(inputs, self.result, result))
 
     def redo(self, program: Compiled) -> Any:
         """The call's result from the new program, so that the first call rounds as the later ones will."""
@@ -129,7 +129,7 @@ class Attempt:
             with using(tracer=inputs.rehearsal), np.errstate(all="ignore"):
                 result = watch.call(function, args, kwargs)
         except Exception as error:
-            raise _failure(error, watch.path) from error
+            raise watch.failure(error) from error
         finally:  # the real call stored what was there already, but this one may have stored a stand-in
             changed = list(self.snapshot.guards.failing())
             for guard in changed:
@@ -142,24 +142,14 @@ class Attempt:
             raise watch.refusal
         if (skipped := self.watch.path.skipped_by(watch.path)) is not None:
             raise another_way(*skipped)
+        if id(_memory.__code__) in watch.dull:
+            inputs.fix_strides()
         return result
 
 
 def _covers(guess: Reach, reach: Reach) -> bool:
     """Whether a walk made before any code had run took in all that the code then reached."""
     found = [value for value in reach.objects.values() if type(value) is not tuple]
-    modules = [
-        value for value in found if isinstance(value, ModuleType)
-    ]  # a guess does not look inside these
-    return reach.codes <= guess.codes and not modules and all(id(value) in guess.objects for value in found)
-
-
-def _failure(error: Exception, path: Path) -> Refusal:
-    line, trace = None, error.__traceback__
-    while trace is not None:
-        if id(trace.tb_frame.f_code) in path.user:
-            line = Line(trace.tb_frame.f_code.co_filename, trace.tb_lineno)
-        trace = trace.tb_next
-    return Refusal(
-        f"it fails when its arrays and numbers are Tensors ({type(error).__name__}: {error})", line
-    )
+    if any(isinstance(value, ModuleType) for value in found):  # a guess does not look inside these
+        return False
+    return reach.codes <= guess.codes and all(id(value) in guess.objects for value in found)

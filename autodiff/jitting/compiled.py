@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy._core.umath import _extobj_contextvar as _errstate  # np.geterr() takes as long as a small step
 
 from autodiff.compiler.executable import Executable, build
 from autodiff.core.graph import Leaf, Node
@@ -19,7 +20,7 @@ from autodiff.jitting.guards import Guards, Place
 from autodiff.jitting.inputs import Inputs
 from autodiff.jitting.recording import OUTER_GRAPH
 from autodiff.jitting.results import Results
-from autodiff.jitting.tracked import CompiledGradient, is_users, tracked_part
+from autodiff.jitting.tracked import CompiledGradient, connected, is_users, tracked_part
 from autodiff.program.ir import Var, expect
 from autodiff.program.record import Cell
 
@@ -53,20 +54,20 @@ class Compiled:
         return 1, f"{CHECK_FAILED}: {', or '.join(self.checks[:3]) or 'that no operation raises an error'}"
 
 
-def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Compiled:
+def assemble(name: str, inputs: Inputs, results: Results) -> Compiled:
     """Compile a rehearsal's program, and write its call path."""
     guards, program = inputs.guards, inputs.rehearsal.program
     sources, commits = dict(inputs.sources), _commits(inputs, results)
-    attach = _attach(name, inputs, results) if results.live else []
+    attach = [
+        line for live in connected(program, results.live) for line in _attach(name, inputs, results, live)
+    ]
     for cell in inputs.rehearsal.cells.values():
         owner, place = _owner(cell, inputs)
         if cell.input is not None:
             sources[cell.input] = f"{owner}.{cell.field}", place
         if cell.was_read and cell.field != "_data":
             guards.add(f"{owner}.{cell.field} is {'not None' if cell.before is None else 'None'}", place)
-    wrong_grad = "not m.grad" if current_mode().grad else "m.grad"
-    mode = f"(m := {guards.name(current_mode)}()).tracer is not None or m.wide or {wrong_grad}"
-    guards.add(mode, Place("no_grad", None))
+    _guard_mode(guards)
     program.outputs = results.outputs
     executable = build(program)
     ordered = [(*sources[var], var) for var in program.inputs]
@@ -77,10 +78,11 @@ def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Comp
         f"outputs = run({', '.join(source for source, _, _ in ordered)})",
         "if outputs is None: return MISS",
         f"[{', '.join(f'o{i}' for i in range(len(results.outputs)))}] = outputs",
-        *results.statements,
+        *results.tensors,
         *attach,
         *commits,  # Python handles a signal only at a call or a backward jump, so Ctrl-C cannot split these
-        f"return {returned}",
+        *results.statements,
+        f"return {results.expression}",
     ]
     guards.namespace |= {"MISS": MISS, "run": executable.run}
     exec(compile("\n    ".join(["def call(args, kwargs):", *lines]), _FILE, "exec"), guards.namespace)
@@ -89,10 +91,24 @@ def assemble(name: str, inputs: Inputs, results: Results, returned: str) -> Comp
     return Compiled(guards.namespace.pop("call"), executable, guards, ordered, compared, list(checks))
 
 
-def _attach(name: str, inputs: Inputs, results: Results) -> list[str]:
-    """The statements that give the results which track a gradient their nodes."""
+def numpy_raises() -> bool:
+    """Whether NumPy is set to act on floating-point errors, beyond a warning."""
+    return not {"raise", "call", "log"}.isdisjoint(np.geterr().values())
+
+
+def _guard_mode(guards: Guards) -> None:
+    """Each guard asks first whether the setting is the very same object, which is the quickest test."""
+    mode, errstate = f"{guards.name(current_mode)}()", f"{guards.name(_errstate.get)}()"
+    differs = f"m.tracer is not None or m.wide or m.grad != {current_mode().grad}"
+    guards.add(f"(m := {mode}) is not {guards.name(current_mode())} and ({differs})", Place("no_grad", None))
+    raises = f"{errstate} is not {guards.name(_errstate.get())} and {guards.name(numpy_raises)}()"
+    guards.add(raises, Place("np.errstate", None))
+
+
+def _attach(name: str, inputs: Inputs, results: Results, live: dict[str, Var]) -> list[str]:
+    """The statements that give these results, which track a gradient, their nodes."""
     rehearsal, guards = inputs.rehearsal, inputs.guards
-    part = tracked_part(rehearsal.program, list(results.live.values()))
+    part = tracked_part(rehearsal.program, list(live.values()))
     if any(is_users(op.primitive) and id(op.primitive) not in inputs.reach.objects for op in part.ops):
         raise Refusal("its result's gradient goes through a primitive that it defines. Define it outside")
     cells = {cell.input: cell for cell in rehearsal.cells.values() if cell.field == "_data"}
@@ -111,7 +127,7 @@ def _attach(name: str, inputs: Inputs, results: Results) -> list[str]:
     outputs = ", ".join(map(results.output, part.outputs))
     return [
         f"tracked = {guards.name(gradient.attach)}([{', '.join(map(str, tensors))}], [{outputs}])",
-        *(f"{tensor}._node = tracked[{i}]._node" for i, tensor in enumerate(results.live)),
+        *(f"{tensor}._node = tracked[{i}]._node" for i, tensor in enumerate(live)),
     ]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.tensor import Tensor
-from autodiff.jitting.guards import ABSENT, ATOMS, same_items
+from autodiff.jitting.guards import ATOMS, same_items
 
 HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 MAX_PARTS = 1000  # of one list, tuple or dict that is an argument or a result
@@ -19,14 +19,11 @@ MAX_PARTS = 1000  # of one list, tuple or dict that is an argument or a result
 
 def is_record(value: Any) -> bool:
     """Whether this is a dataclass or a namespace of data, and so a container, not an object."""
-    if not (type(value) is SimpleNamespace or dataclasses.is_dataclass(type(value))) or not Copies.can_copy(
-        value
-    ):
+    kind = type(value)
+    if not ((kind is SimpleNamespace or dataclasses.is_dataclass(kind)) and Copies.can_copy(value)):
         return False
-    kinds = set(map(type, vars(value).values()))
-    return bool(kinds - ATOMS) and all(
-        k in ATOMS or issubclass(k, np.ndarray | np.generic | Tensor) for k in kinds
-    )
+    kinds = set(map(type, vars(value).values())) - ATOMS
+    return bool(kinds) and all(issubclass(kind, np.ndarray | np.generic | Tensor) for kind in kinds)
 
 
 def parts(value: Any) -> dict[Any, Any] | None:
@@ -112,9 +109,8 @@ class Copies:
         return self._copies[id(value)]
 
     def _members(self, holder: Any) -> dict[Any, Any]:
-        return {key: self.of(value) for key, value in self._links[id(holder)].items()} | self._replacements[
-            id(holder)
-        ]
+        linked = {key: self.of(value) for key, value in self._links[id(holder)].items()}
+        return linked | self._replacements[id(holder)]
 
     def _copy(self, value: Any) -> None:
         kind, key = type(value), id(value)
@@ -130,8 +126,7 @@ class Copies:
             copy = self._copies[key] = rebuild(kind, own)
             target = copy if kind in (list, dict) else vars(copy)
             for name, member in self._members(value).items():
-                if member is not ABSENT:
-                    target[name] = member
+                target[name] = member
         self.note(copy)
 
 

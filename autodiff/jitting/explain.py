@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from autodiff.jitting.cache import Cache
     from autodiff.jitting.compiled import Compiled
-    from autodiff.jitting.function import Cache
 
 
 def explain(cache: Cache) -> str:

@@ -13,13 +13,7 @@ import numpy as np
 from autodiff.core.origin import Line
 
 VALUES = frozenset({int, float, complex, str, bytes, range})  # equal ones are as good as the same
-ATOMS = VALUES | {
-    bool,
-    type(None),
-    type(...),
-    type(NotImplemented),
-    object,
-}  # nothing can be reached from them
+ATOMS = VALUES | {bool, type(None), type(...), type(NotImplemented), object}  # these lead to nothing else
 MAX_COMPARED = 2**26  # bytes; of a larger array a snapshot keeps a checksum, and no program relies on that
 ABSENT: Any = object()
 
@@ -63,6 +57,8 @@ def same_value(a: Any, b: Any) -> bool:
         return struct.pack("d", a) == struct.pack("d", b)
     if isinstance(a, complex | np.number | np.bool_):
         return np.array(a).tobytes() == np.array(b).tobytes()
+    if type(a) is frozenset:  # `model.weight -= step` renews the module's set of keys
+        return a == b and all(type(item) is str for item in a)
     if type(a) is slice:
         return same_value((a.start, a.stop, a.step), (b.start, b.stop, b.step))
     return type(a) in VALUES and a == b
@@ -98,7 +94,7 @@ class Guards:
         """Guard that the expression `source` keeps giving `value`."""
         name = self.name(value)
         fails = f"{source} is not {name}"
-        if type(value) in VALUES or type(value) in (tuple, slice) or isinstance(value, np.generic):
+        if type(value) in VALUES or type(value) in (tuple, slice, frozenset) or isinstance(value, np.generic):
             fails += f" and not same_value({source}, {name})"
         self.add(fails, place, restore)
 

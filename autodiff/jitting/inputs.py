@@ -17,17 +17,11 @@ from autodiff.jitting.guards import MAX_COMPARED, Guards, Place
 from autodiff.jitting.path import Path
 from autodiff.jitting.reach import Reach
 from autodiff.jitting.recording import Rehearsal
-from autodiff.jitting.standins import INT_LIMIT, Borrowed, Number, Plain
+from autodiff.jitting.standins import INT_LIMIT, Borrowed, Number, Plain, is_array
+from autodiff.jitting.tables import Table, is_table
 from autodiff.program.ir import Var
 
-Policy = Callable[
-    [str, Any], bool
-]  # by its label and value: is this number or captured array to be an input?
-
-
-def is_array(value: Any) -> bool:
-    """Whether this is a plain NumPy array or scalar of numbers."""
-    return (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
+Policy = Callable[[str, Any], bool]  # by label and value: is this number or captured array to be an input?
 
 
 def is_view_of_sigmoid(tensor: Tensor) -> bool:
@@ -75,6 +69,8 @@ class Inputs:
         self.reach.finish()
         self.reach.lift = None  # a cycle, which would keep the whole rehearsal until the next collection
         self._aliasing()
+        for place in self.reach.tables:
+            self.reach.refuse(place, "is a pandas object that cannot be guarded. Pass it as an argument")
         for array, place in self.reach.arrays.values():
             if array.nbytes > MAX_COMPARED:
                 self.reach.refuse(place, "is too large to compare at each call. Pass it as an argument")
@@ -100,8 +96,8 @@ class Inputs:
             self.guards.pin(f"{name}.__self__", value.__self__, place)
             self.guards.pin(f"{name}.__func__", value.__func__, place)
         elif self._is_input(value, place):
-            self._input(source, value, place)
-            return lambda: self._lifted[source] if source in self._lifted else self.stand_ins[id(value)]
+            stand_in = self.input(source, value, place)
+            return lambda: self.stand_ins[id(value)] if stand_in is None else stand_in
         else:
             self.guards.pin(source, value, place)
         self.reach.visit(value, place, private=True)
@@ -130,7 +126,7 @@ class Inputs:
     def _is_input(self, value: Any, place: Place) -> bool:
         if type(value) in (int, float):
             return self.policy is not None and self.policy(place.label, value)
-        return id(value) in self.variables or is_array(value) or self._is_anonymous(value)
+        return id(value) in self.variables or is_array(value) or is_table(value) or self._is_anonymous(value)
 
     def _is_anonymous(self, value: Any) -> bool:
         """Whether this is a Tensor for which another of its shape and kind would do as well."""
@@ -141,34 +137,37 @@ class Inputs:
 
     def _lift(self, source: str, value: Any, place: Place) -> Any:
         assert self.policy is not None
+        possible = type(value) in (int, float) or is_array(value) or self._is_anonymous(value)
+        if source in self._lifted or is_table(value) or (possible and self.policy(place.label, value)):
+            return self.input(source, value, place)
+        return None
+
+    def input(self, source: str, value: Any, place: Place) -> Any:
+        """Make an input of what the expression `source` gives, and return its stand-in."""
         if source not in self._lifted:
-            possible = type(value) in (int, float) or is_array(value) or self._is_anonymous(value)
-            if not (possible and self.policy(place.label, value)):
-                return None
-            self._input(source, value, place)
+            self._lifted[source] = self._stand_in(source, value, place)
         return self._lifted[source]
 
-    def _input(self, source: str, value: Any, place: Place) -> None:
+    def _stand_in(self, source: str, value: Any, place: Place) -> Any:
         if id(value) in self.variables:
             self.guards.add(f"{source} is not {self.variables[id(value)][0]}", place / "'s identity")
-            if id(value) in self.stand_ins:
-                self._lifted[source] = self.stand_ins[id(value)]
-            return
+            return self.stand_ins.get(id(value))  # a container's is not made yet
         name = self._bind(source, value, place)
-        if type(value) is int:
-            self.guards.add(f"not -{INT_LIMIT} < {name} < {INT_LIMIT}", place)
-            name = f"{self.guards.name(np.int64)}({name})"
-        if isinstance(value, Tensor | np.ndarray):
-            self.variables[id(value)] = name, value, place
         if isinstance(value, Tensor):
-            self._lifted[source] = self.stand_ins[id(value)] = value
+            stand_in = value
             self._tensor(name, value, place)
-            return
-        kind = Borrowed if type(value) is np.ndarray else Plain if is_array(value) else Number
-        self._lifted[source], var = self.rehearsal.stand_in(kind, value)
-        self.sources[var] = name, place
-        if kind is Borrowed:
-            self.stand_ins[id(value)] = self._lifted[source]
+        elif is_table(value):
+            stand_in = Table(self, name, value, place)
+        else:
+            if type(value) is int:
+                self.guards.add(f"not -{INT_LIMIT} < {name} < {INT_LIMIT}", place)
+                name = f"{self.guards.name(np.int64)}({name})"
+            kind = Borrowed if type(value) is np.ndarray else Plain if is_array(value) else Number
+            stand_in, var = self.rehearsal.stand_in(kind, value)
+            self.sources[var] = name, place
+        if type(stand_in) not in (Plain, Number):
+            self.variables[id(value)], self.stand_ins[id(value)] = (name, value, place), stand_in
+        return stand_in
 
     def _tensor(self, name: str, tensor: Tensor, place: Place) -> None:
         guards, names = self.guards, self.reach.names
@@ -184,11 +183,17 @@ class Inputs:
             if not is_view_of_sigmoid(tensor):  # or else the rehearsal is refused if it looks behind the view
                 guards.add(f"{name}._base and {guards.name(is_view_of_sigmoid)}({name})", place / "'s origin")
         else:
-            self._input(f"{name}._logit", tensor._logit, place / "'s logit")
+            self.input(f"{name}._logit", tensor._logit, place / "'s logit")
         if "name" in names.users:
             guards.pin(f"{name}._name", tensor._name, place / ".name")
         for key in sorted(names.sought - set(dir(Tensor))):
             guards.add(f"{key!r} in {name}.__dict__", place / f".{key}")
+
+    def fix_strides(self) -> None:
+        """Guard the layout of each ndarray, for a call that depends on which reshapes are views."""
+        for name, value, place in self.variables.values():
+            if type(value) is np.ndarray:
+                self.guards.add(f"{name}.strides != {value.strides}", place / ".strides")
 
     def _aliasing(self) -> None:
         """Objects that were one must stay one, and two must stay two, where that can matter."""

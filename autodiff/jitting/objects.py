@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import dataclasses
 import enum
 import keyword
 import sys
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.copies import HEAP_TYPE
 from autodiff.jitting.guards import ABSENT, ATOMS, Place, put
-from autodiff.jitting.trust import Author, author, author_of_module
+from autodiff.jitting.trust import Author, author, author_of_module, is_nns, is_pandas
 
 if TYPE_CHECKING:
     from autodiff.jitting.reach import Reach
@@ -27,6 +28,7 @@ _PLAIN_BASES = {
     *argparse.Namespace.__mro__, *_CONTAINERS,
 }  # fmt: skip
 _STATELESS = ("abc", "typing", "collections.abc", "contextlib")  # modules whose base classes only add methods
+_SPARSE = ("scipy.sparse._csr", "scipy.sparse._csc", "scipy.sparse._coo")
 
 
 def visit_class(reach: Reach, kind: type, place: Place) -> None:
@@ -48,7 +50,7 @@ def visit_class(reach: Reach, kind: type, place: Place) -> None:
             if not (name in names.attributes or _matters(reach, name, value)) or name == "__dict__":
                 continue
             here = Place(f"{base.__name__}.{name}", names.users.get(name, place.line))
-            if not ours or _is_users(value):
+            if not ours or name == "forward" or _is_users(value):
                 reach.hold(f"{members}[{name!r}]", value, here, partial(setattr, base, name, value))
             for earlier in passed if name not in found else ():
                 guards.add(f"{name!r} in {earlier}", here)
@@ -95,17 +97,19 @@ def visit_instance(reach: Reach, value: Any, place: Place, private: bool) -> Non
     kind = type(value)
     if isinstance(value, enum.Enum):
         reach.visit(value._value_, place)
+        for name in sorted(vars(value).keys() & reach.names.users.keys()):
+            _entry(reach, value, name, place, False)
         for base in filter(_is_python_class, kind.__mro__):
             reach.visit(tuple(filter(_is_users, vars(base).values())), place)
         return
-    if (
-        not all(_is_python_class(base) or _is_plain(base) for base in kind.__mro__)
-        or kind.__module__ in _STATELESS
-    ):
-        reach.refuse(place, f"is a {kind.__module__}.{kind.__qualname__}, which cannot be guarded")
+    if kind.__module__ in _SPARSE:  # its attributes are its arrays, and its methods are pure
+        reach.visit(vars(value), place)
         return
-    if kind.__module__.startswith("pandas."):
-        reach.refuse(place, f"is a pandas {kind.__name__}. Use its to_numpy(), outside the function")
+    bases = [base for base in kind.__mro__ if not _is_plain(base)]
+    known = all(_is_python_class(base) and not is_pandas(base.__module__) for base in bases)
+    if not known or kind.__module__ in _STATELESS:
+        name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+        reach.refuse(place, f"is of type {name}, which cannot be guarded")
         return
     if isinstance(value, _CONTAINERS):
         _container(reach, value, place, private)
@@ -118,10 +122,8 @@ def visit_instance(reach: Reach, value: Any, place: Place, private: bool) -> Non
             if type(slot) is types.MemberDescriptorType and (
                 reach.names.reflective or key in reach.names.attributes
             ):
-                member, source = (
-                    getattr(value, key, ABSENT),
-                    f"getattr({name}, {key!r}, {reach.guards.name(ABSENT)})",
-                )
+                member = getattr(value, key, ABSENT)
+                source = f"getattr({name}, {key!r}, {reach.guards.name(ABSENT)})"
                 reach.hold(source, member, place / f".{key}", partial(slot.__set__, value, member))
     if kind.__dictoffset__:
         visit_attributes(reach, value, place, private)
@@ -130,8 +132,9 @@ def visit_instance(reach: Reach, value: Any, place: Place, private: bool) -> Non
 def visit_attributes(reach: Reach, owner: Any, place: Place, private: bool) -> None:
     """Guard the entries of `owner.__dict__` that the code could read, or look for in vain."""
     attributes, kind, names = vars(owner), type(owner), reach.names
-    listed = names.lists_members and any(base.__module__.startswith("nn.") for base in kind.__mro__)
-    everything = names.reflective or (hasattr(kind, "__getattr__") and _is_users(kind.__getattr__))
+    listed = names.lists_members and is_nns(kind)
+    everything = names.reflective or (names.computes_names and is_nns(kind))
+    everything |= hasattr(kind, "__getattr__") and _is_users(kind.__getattr__)
     if everything or listed:
         keys = reach.guards.name(tuple(attributes))
         restore = partial(_refill, attributes, dict(attributes))
@@ -152,10 +155,8 @@ def visit_attributes(reach: Reach, owner: Any, place: Place, private: bool) -> N
 
 
 def _may_hold_members(value: Any) -> bool:
-    bases = type(value).__mro__
-    return isinstance(value, Tensor | list | tuple | dict) or any(
-        b.__module__.startswith("nn.") for b in bases
-    )
+    holders = Tensor | list | tuple | dict | collections.deque | types.SimpleNamespace
+    return isinstance(value, holders) or dataclasses.is_dataclass(type(value)) or is_nns(value.__class__)
 
 
 def _entry(reach: Reach, owner: Any, name: str, place: Place, private: bool) -> None:
@@ -167,14 +168,10 @@ def _entry(reach: Reach, owner: Any, name: str, place: Place, private: bool) -> 
     if value is ABSENT:
         reach.guards.add(f"{name!r} in {reach.guards.name(attributes)}", place, restore)
         return
-    ordinary = type(_member(kind, "__getattribute__")) is types.WrapperDescriptorType and not _hides(
-        kind, name
-    )
-    if not (ordinary and name.isidentifier() and not keyword.iskeyword(name)):
+    hooked = type(_member(kind, "__getattribute__")) is not types.WrapperDescriptorType
+    if hooked or _hides(kind, name) or not name.isidentifier() or keyword.iskeyword(name):
         source = f"{reach.guards.name(owner)}.__dict__[{name!r}]"
-    private = private and (
-        name in reach.names.users or type(value) not in ATOMS
-    )  # nn's settings are constants
+    private &= name in reach.names.users or type(value) not in ATOMS  # nn's settings are constants
     reach.hold(source, value, place, restore, (owner, name) if private else None)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -95,6 +96,15 @@ def _steps(instructions: list[dis.Instruction], i: int) -> Iterator[Any]:
         i += 1
 
 
+@functools.lru_cache(256)
+def _computes_a_name(code: CodeType) -> bool:
+    """Whether `code` calls `getattr` with a name that is not written out."""
+    if "getattr" not in code.co_names:
+        return False
+    steps = " ".join(i.argval if i.argval == "getattr" else i.opname for i in dis.get_instructions(code))
+    return re.search(r"getattr (?!LOAD_(FAST|FAST_BORROW|DEREF) (LOAD_ATTR )*LOAD_CONST)", steps) is not None
+
+
 @dataclass
 class Path:
     """The code that ran, by identity."""
@@ -138,7 +148,7 @@ class Names:
         uses = [use for code, _ in path.user.values() for use in path.uses(code)]
         variables = {use.name for use in uses if use.kind in ("global", "cell")}
         ours = {name for code in path.ours.values() for name in code.co_names}
-        if ours & {"getattr", "hasattr"}:
+        if ours & {"getattr", "hasattr", "vars"}:
             ours |= {text for code in path.ours.values() for text in code.co_consts if type(text) is str}
         self.users = {use.name: use.line for use in uses if use.kind == "attribute"}
         self.attributes = self.users.keys() | ours
@@ -150,6 +160,7 @@ class Names:
         # The attributes that it may look for without finding them.
         self.sought = self.texts | self.users.keys() if self.reflective else set()
         self.lists_members = "vars" in ours  # as `Module.parameters` does
+        self.computes_names = any(map(_computes_a_name, path.ours.values()))
         self.takes_identity = bool(variables & {"id", "hash"})
         self.compares_identity = self.takes_identity or any(use.kind == "is" for use in uses)
 

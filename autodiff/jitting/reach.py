@@ -18,13 +18,14 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.primitive import PRIMITIVES, Primitive
-from autodiff.core.tensor import Tensor
+from autodiff.core.tensor import Tensor, _Data
 from autodiff.jitting import objects
 from autodiff.jitting.copies import Copies
 from autodiff.jitting.errors import Refusal
 from autodiff.jitting.guards import ABSENT, ATOMS, Guards, Place, put
 from autodiff.jitting.path import Names, Path, Use, nested
 from autodiff.jitting.substitutes import substitute
+from autodiff.jitting.tables import is_table
 from autodiff.jitting.trust import BACK_DOORS, Author, author, author_of_module, is_pure, is_pure_module
 
 MAX_GUARDS = 20_000
@@ -61,6 +62,7 @@ class Reach:
         self.objects: dict[int, Any] = {}
         self.tensors: dict[int, tuple[Tensor, Place]] = {}
         self.arrays: dict[int, tuple[Any, Place]] = {}
+        self.tables: list[Place] = []
         self.codes: set[int] = set()
         self.copies = Copies()
         self.complete = True
@@ -82,11 +84,10 @@ class Reach:
 
     def finish(self) -> None:
         """Follow all that is still to be followed."""
+        limit = MAX_GUESSED if self.path.guessing else MAX_GUARDS
         while self._queue:
             value, place, private = self._queue.popleft()
-            if len(self.guards.items) + len(self.objects) > (
-                MAX_GUESSED if self.path.guessing else MAX_GUARDS
-            ):
+            if len(self.guards.items) + len(self.objects) > limit:
                 self.refuse(place, f"leads to more than {MAX_GUARDS:,} things to guard")
                 self.complete = False
                 return
@@ -147,12 +148,15 @@ class Reach:
         elif issubclass(kind, ModuleType):
             for name in sorted(self.names.sought | (self.names.users.keys() & vars(value).keys())):
                 self._member(value, name, (), place)
-        elif (
-            issubclass(kind, np.ndarray)
-            and kind.__name__ in ("ndarray", "_Data")
-            and not value.dtype.hasobject
-        ):
+        elif kind in (np.ndarray, _Data):
+            if value.dtype.hasobject:
+                self.refuse(place, "is an array of Python objects, which cannot be guarded")
+                return
             self.arrays[id(value)] = value, place
+        elif is_table(value):  # only pandas' own code changes one, and the watch sees that
+            self.tables.append(place)
+        elif kind.__name__ == "Jitted" and kind.__module__ == "autodiff.jitting.function":
+            self.visit(value.__wrapped__, place)
         elif kind is Primitive:
             if PRIMITIVES.get(value.name) is not value:
                 self.visit((value.forward, value.joint, *value.rules), place)
@@ -245,9 +249,9 @@ class Reach:
         value, place = vars(module).get(name, ABSENT), place / f".{name}"
         who = author_of_module(module.__name__)
         if who is Author.OURS or is_pure_module(module.__name__):
-            self._follow(value, steps, place, False)
-            return
-        if who is Author.FOREIGN and not (type(value) in ATOMS or isinstance(value, (ModuleType, *_INERT))):
+            if value is ABSENT:  # or loaded on first use
+                return
+        elif who is Author.FOREIGN and not (type(value) in ATOMS or isinstance(value, (ModuleType, *_INERT))):
             self.refuse(place, IMPURE)
         self._global(vars(module), name, steps, place, False)
 

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.tensor import Tensor
+from autodiff.core.views import link
 from autodiff.jitting.errors import Refusal
 from autodiff.jitting.trust import users_line
 from autodiff.program.ir import expect
 
 INT_LIMIT = 2**31  # the product of two ints below this fits an int64, as it would a Python int
+
+
+def is_array(value: Any) -> bool:
+    """Whether this is a plain NumPy array or scalar of numbers."""
+    return (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
 
 
 class Plain(Tensor):
@@ -28,10 +34,25 @@ class Plain(Tensor):
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(self.concrete()) if self.ndim == 0 else id(self)
 
+    def astype(self, dtype: Any, order: Any = "K", *, copy: bool = True) -> Any:
+        """As an ndarray's. The compiler chooses the layout."""
+        return np.astype(self, dtype, copy=copy)  # type: ignore[call-overload]
+
     def window(self, whole: Tensor, key: Any) -> Tensor:
-        """`whole[key]`, where this is the start of a slice, and the program is to serve any start."""
+        """`whole[key]`, where this is an index or a slice's start, and the program is to serve any value."""
         entries = list(key if type(key) is tuple else (key,))
-        position = next(i for i, entry in enumerate(entries) if type(entry) is slice and entry.start is self)
+        position = next(i for i, e in enumerate(entries) if (e.start if type(e) is slice else e) is self)
+        is_view = type(self) is not Borrowed and all(map(_is_basic, entries))
+        if entries[position] is self:
+            entries[position] = as_kind(Tensor, self)
+            part = whole[tuple(entries)]
+        else:
+            part = self._slice(whole, entries, position)
+        if is_view and part.ndim:  # a write through it, or to `whole`, then makes the int a constant
+            link(part, whole, operator.getitem, key)
+        return part
+
+    def _slice(self, whole: Tensor, entries: list[Any], position: int) -> Tensor:
         stop, step, before = entries[position].stop, entries[position].step, entries[:position]
         if step is None and stop is not None and all(type(entry) in (slice, int) for entry in before):
             start, stop = as_kind(Tensor, self).astype(np.int64), Tensor(0) + stop
@@ -42,6 +63,13 @@ class Plain(Tensor):
                 return whole[tuple(entries)] if len(entries) > 1 else whole
         entries[position] = slice(operator.index(self), entries[position].stop, step)
         return whole[tuple(entries)]
+
+
+def _is_basic(entry: Any) -> bool:
+    """Whether NumPy gives a view for what this entry of an index stands for."""
+    if type(entry) in (Plain, Number) or isinstance(entry, np.generic):
+        return entry.ndim == 0 and entry.dtype.kind in "iu"
+    return entry is None or entry is ... or type(entry) in (int, slice)
 
 
 class Borrowed(Plain):
@@ -122,29 +150,14 @@ def _python_operator(inherited: Callable[..., Any], compute: Callable[..., Any],
     return method
 
 
-for _symbol in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-):
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+for _symbol in (*_ARITHMETIC, "lshift", "rshift", "and", "or", "xor"):
     setattr(Borrowed, f"__i{_symbol}__", _refuse_write)
-for _symbol in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+for _symbol in _ARITHMETIC:
     for _prefix, _inherited in (("", ""), ("r", "r"), ("i", "")):
         _method = getattr(Tensor, f"__{_inherited}{_symbol}__")
-        setattr(
-            Number,
-            f"__{_prefix}{_symbol}__",
-            _python_operator(_method, getattr(operator, _symbol), _prefix == "r"),
-        )
+        _method = _python_operator(_method, getattr(operator, _symbol), _prefix == "r")
+        setattr(Number, f"__{_prefix}{_symbol}__", _method)
 for _name in ("__neg__", "__pos__", "__abs__", "__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
     setattr(Number, _name, _python_operator(getattr(Tensor, _name), getattr(operator, _name), False))
 for _name in ("__lshift__", "__rlshift__"):  # Python's never overflows

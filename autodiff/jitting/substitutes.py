@@ -12,6 +12,7 @@ import numpy as np
 from autodiff.core.mode import current_mode
 from autodiff.core.tensor import Tensor
 from autodiff.jitting.standins import Number, Plain, as_kind, as_number, require
+from autodiff.jitting.tables import Table
 from autodiff.ops.registry import operand
 from autodiff.tree import flatten
 
@@ -34,7 +35,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     if type(value) is Number:
         value = value._data.item()
     elif isinstance(value, Plain):
-        value = value._data[()]
+        value = value._original if type(value) is Table else value._data[()]
     return isinstance(value, kinds)
 
 
@@ -44,6 +45,7 @@ def _conversion(function: Callable[..., Any]) -> Callable[..., Any]:
         if not any(isinstance(leaf, Tensor) for leaf in leaves):
             return function(*args, **kwargs)
         value, dtype = operand(args[0]), kwargs.get("dtype", args[1] if len(args) > 1 else None)
+        value = value.array() if type(value) is Table else value
         if dtype is not None and dtype != value.dtype:
             value = value.astype(dtype)
         elif function is not np.array and isinstance(value, Plain) and type(value) is not Number:
@@ -63,6 +65,12 @@ def _creation(function: Callable[..., Any]) -> Callable[..., Any]:
         return as_kind(Plain, Tensor(array))
 
     return create
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if args or kwargs or not isinstance(fill_value, Tensor):
+        return np.full(shape, fill_value, dtype, *args, **kwargs)
+    return _NUMPY["array"](np.broadcast_to(fill_value, shape).copy(), dtype)
 
 
 def _mathematical(name: str) -> Callable[..., Any]:
@@ -86,11 +94,14 @@ def _module(module: ModuleType, members: dict[str, Any]) -> ModuleType:
 
 _MATH = {
     name: _mathematical(name)
-    for name in ("exp", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tanh", "isfinite", "isnan")
-}
+    for name in (
+        "exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan",
+        "sinh", "cosh", "tanh", "fabs", "isfinite", "isinf", "isnan",
+    )
+}  # fmt: skip
 _NUMPY = {name: _conversion(getattr(np, name)) for name in ("array", "asarray", "asanyarray")}
-_NUMPY |= {name: _creation(getattr(np, name)) for name in ("zeros", "ones", "full", "eye", "identity")}
-_NUMPY["empty"] = _NUMPY["zeros"]
+_NUMPY |= {name: _creation(getattr(np, name)) for name in ("zeros", "ones", "eye", "identity")}
+_NUMPY |= {"empty": _NUMPY["zeros"], "full": _creation(_full)}
 _SUBSTITUTES: dict[int, Any] = {id(float): _Float, id(isinstance): _isinstance}
 for _original, _members in (math, _MATH), (np, _NUMPY):
     _SUBSTITUTES[id(_original)] = _module(_original, _members)

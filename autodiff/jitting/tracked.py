@@ -22,6 +22,27 @@ def is_users(primitive: Primitive) -> bool:
     return getattr(primitive.forward, "__module__", None) == "autodiff.custom"
 
 
+def connected(program: Program, live: dict[str, Var]) -> list[dict[str, Var]]:
+    """The results, in groups that share no operation: a backward pass through one must not free another."""
+    made = {op.out for op in program.ops if op.tracked}
+    leader = {var: var for var in live.values()}
+
+    def find(var: Var) -> Var:
+        while leader[var] is not var:
+            var = leader[var]
+        return var
+
+    for op in reversed(program.ops):
+        if op.tracked and op.out in leader:
+            first = find(op.out)
+            for var in made.intersection(op.inputs):
+                leader[find(var) if var in leader else var] = first
+    groups: dict[Var, dict[str, Var]] = {}
+    for name, var in live.items():
+        groups.setdefault(find(var), {})[name] = var
+    return list(groups.values())
+
+
 def tracked_part(program: Program, outputs: list[Var]) -> Program:
     """The operations through which a gradient leaves `outputs`. All else that they read is an input."""
     needed, ops = dict.fromkeys(outputs), []

@@ -57,7 +57,10 @@ def author(code: CodeType, module: str | None) -> Author:
 def users_line() -> Line:
     """The user's line that is running now."""
     frame = sys._getframe(1)
-    while frame.f_back and author(frame.f_code, frame.f_globals.get("__name__")) is not Author.USER:
+    while frame.f_back:
+        module = frame.f_globals.get("__name__")
+        if author(frame.f_code, module) is Author.USER and not is_pandas(module):
+            break
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
@@ -68,6 +71,15 @@ def author_of_module(name: str | None) -> Author:
     if root in ("autodiff", "nn"):
         return Author.OURS
     return Author.FOREIGN if root in ("numpy", "scipy") or root in sys.stdlib_module_names else Author.USER
+
+
+def is_pandas(module: str | None) -> bool:
+    return (module or "").partition(".")[0] == "pandas"
+
+
+def is_nns(kind: type) -> bool:
+    """Whether this class is one of nn's, or is built on one."""
+    return any(base.__module__.startswith("nn.") for base in kind.__mro__)
 
 
 def is_pure_module(name: str | None) -> bool:
@@ -84,7 +96,9 @@ def is_pure(module: str | None, name: str) -> bool:
 
 
 def has_effects(code: CodeType, module: str) -> bool:
-    """Whether this code of ours touches files or the screen, or looks behind a recording's back."""
+    """Whether this code of ours touches files, the screen or other ranks, or looks behind a recording."""
+    if module == "autodiff.distributed.collectives":
+        return code.co_name == "require_plain"
     if module.startswith("nn."):
         return code.co_qualname in ("save", "load", "fit")
     return module.startswith(("autodiff.drawing", "autodiff.testing"))

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.mode import current_mode
+from autodiff.core.graph import Blank
+from autodiff.core.mode import current_mode, using
 from autodiff.core.origin import calling_line
 from autodiff.core.primitive import NUMBERS, Primitive, apply
 from autodiff.core.tensor import Tensor, as_array, wrap
@@ -89,11 +90,11 @@ class Recorder:
         if isinstance(value, Tensor):
             return wrap(self._read(value, "_data"), value._node)
         array, copy = as_array(value), self._borrowed.get(id(value))
-        if copy is None or (copy.shape, copy.dtype, copy.tobytes()) != (
-            array.shape,
-            array.dtype,
-            array.tobytes(),
-        ):
+        if 0 in array.strides:  # a broadcast, such as the cotangent of a sum, stays as small as it is
+            compact = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+            return wrap(self._constant(np.broadcast_to(compact.copy(), array.shape)))
+        alike = copy is not None and (copy.shape, copy.dtype) == (array.shape, array.dtype)
+        if not (alike and copy.tobytes() == array.tobytes()):
             copy = self._borrowed[id(value)] = self._constant(array.copy())
         return wrap(copy)
 
@@ -105,9 +106,10 @@ class Recorder:
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
         args = [arg if type(arg) in NUMBERS else self.own(arg) for arg in args]
-        result = apply(primitive, args, params, traced=False)
+        with using(tracer=None):  # so that the node lets go of the large arrays that no rule reads
+            result = apply(primitive, args, params, traced=False)
         result._data, out = self._adopt(result._data)
-        if result._node is not None:
+        if result._node is not None and type(result._node.out) is not Blank:
             result._node.out = result._data
         operands = tuple([arg if type(arg) in NUMBERS else self.lookup(arg._data) for arg in args])
         self.program.ops.append(Op(primitive, operands, params, out, result._node is not None))

@@ -315,6 +315,12 @@ def index_out_of_range(jit):
     yield from each(jit(lambda x, i: x[i].shape), (X, np.array([0, -3])), times=20)
 
 
+def full_of_a_changing_number(jit):
+    f = jit(lambda k, i: (np.full(3, k), np.full((2, 3), fill_value=i), np.full(2, math.atan(k), np.float32)))
+    for i in range(40):
+        yield f(i / 2, i)
+
+
 def predict_and_random_draws(jit):
     model = nn.Sequential(nn.Dense(3, 4), nn.Dropout(0.5))
     f = jit(lambda x: model.predict(x) + ad.random.normal(size=4))

@@ -426,6 +426,66 @@ def gradients_accumulated_and_cleared(jit):
     yield from around(jit(f), *setting(w, "grad", None, 0, X), lambda: w.assign(X * 2))
 
 
+def numpy_and_nn_patched(jit):
+    layer, forward = nn.Dense(3, 3), nn.Dense.forward
+    f = jit(lambda x: nn.mse(layer(np.cbrt(x)), x))
+    with pytest.MonkeyPatch.context() as patch:
+        yield from around(
+            f,
+            lambda: patch.setattr(nn, "mse", nn.mae),
+            lambda: patch.setattr(np, "cbrt", np.sin),
+            lambda: patch.setattr(nn.Dense, "forward", lambda self, x: forward(self, x) * 2),
+        )
+
+
+def attribute_that_nn_finds_by_a_computed_name(jit):
+    group = nn.SGD([ad.variable(X)], lr=0.1).param_groups[0]
+    f = jit(lambda x: x * group["weight_decay"])
+    yield from around(f, lambda: operator.setitem(group, "weight_decay", 0.5))
+
+
+def attribute_of_an_enum_member(jit):
+    member = enum.Enum("Mode", "A").A
+    member.k = 1
+    yield from around(jit(lambda x: x * member.k), *setting(member, "k", 2))
+
+
+def sparse_matrix(jit):
+    matrix = pytest.importorskip("scipy.sparse").csr_array(np.eye(3))
+    f = jit(ad.grad(lambda x: np.sum(np.matmul(matrix, x) ** 2)))
+    yield from around(
+        f, lambda: matrix.data.fill(3), *setting(matrix, "indices", matrix.indices[::-1].copy())
+    )
+
+
+def updates_by_hand_and_a_target_network(jit):
+    model, target = nn.Dense(3, 1), nn.Dense(3, 1)
+
+    def f(x):
+        (model(x) - target(x) * 2).square().sum().backward()
+        with ad.no_grad():
+            model.weight -= 0.01 * model.weight.grad
+        target.load_state_dict(model.state_dict())
+        return target.weight
+
+    yield from around(jit(f), lambda: model.bias.assign(1))
+
+
+def a_bad_batch_that_the_step_skips(jit):
+    w = ad.variable(X)
+    optimizer = nn.SGD([w], lr=0.01)
+
+    def f(x):
+        try:
+            return optimizer.minimize((w * x).square().sum())
+        except FloatingPointError:
+            return None
+
+    f = jit(f)
+    for x in (X, X * np.nan, X, X):
+        yield from around(f, args=(x,))
+
+
 def view_taken_later(jit):
     w = ad.Tensor(X)
 

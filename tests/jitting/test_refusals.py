@@ -4,9 +4,11 @@ import functools
 import io
 import itertools
 import logging
+import math
 import os
 import random
 import re
+import sys
 import time
 import types
 
@@ -40,7 +42,7 @@ def numpy_draws(jit):
     yield from calls(jit(lambda x: x + np.random.rand(3)))
 
 
-@because("`rng` is a numpy.random")
+@because("`rng` is of type numpy.random")
 def rare_draws_in_a_helper(jit):
     rng = np.random.default_rng(0)
 
@@ -346,7 +348,7 @@ def returns_a_variable(jit):
     yield from calls(jit(lambda x: ad.variable(x)))
 
 
-@because("returns a function")
+@because("returns a `function`")
 def returns_a_closure(jit):
     for made in calls(jit(lambda x: lambda: x * 2)):
         yield made()
@@ -373,12 +375,29 @@ def always_a_new_shape(jit):
         yield f(np.ones(n))
 
 
-@because("pandas")
-def takes_a_series(jit):
-    pd = pytest.importorskip("pandas")
-    f = jit(lambda a, b: (a + b).to_numpy())
-    for _ in range(4):
-        yield f(pd.Series(X), pd.Series(X, index=[2, 1, 0]))
+@because(r"through tolist\(\)")
+def lets_a_value_out_in_a_with_block(jit):
+    def f(x):
+        with ad.no_grad():
+            return x.tolist()
+
+    yield from calls(jit(f))
+    yield repr(sys.exception())
+
+
+@because(r"`k` changed.*test_refusals.py:\d+ a value leaves")
+def needs_a_changing_float_as_a_number(jit):
+    f = jit(lambda k: X * math.gamma(k))
+    yield from map(f, np.arange(1, 5, 0.125).tolist())
+
+
+@because("floating-point errors")
+def numpy_is_later_set_to_raise(jit):
+    f = jit(lambda x: np.log(x))
+    with np.errstate(invalid="ignore"):
+        yield from calls(f)
+    with np.errstate(invalid="raise"):
+        yield from calls(f)
 
 
 @pytest.mark.parametrize("script", scripts(globals()))

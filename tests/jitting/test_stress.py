@@ -22,7 +22,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import autodiff as ad
 import nn
-from autodiff.jitting.function import MAX_PROGRAMS
+from autodiff.jitting.cache import MAX_PROGRAMS
 from tests.jitting.twins import assert_same, compiled_calls, frozen, outcome
 
 X = np.array([1.0, -2.0, 3.0])
