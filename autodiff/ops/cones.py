@@ -25,6 +25,11 @@ def _zeros(a: Any, x: Any, tip: Any, forwards: bool) -> Any:
     return np.zeros(np.broadcast_shapes(np.shape(a), x.shape, tip.shape), x.dtype)
 
 
+def _unknown(cotangent: Any, direction: Any, tip: Any) -> Any:
+    dtype = np.result_type(cotangent, direction)  # a real result would lose an imaginary direction
+    return np.where(_moves(direction, tip), np.nan, np.zeros_like(cotangent, dtype))
+
+
 # The part of the slope that is 0 at the tip, times a cotangent or, `forwards`, a direction.
 _slope: Primitive = Primitive(
     "tip_slope",
@@ -38,7 +43,7 @@ _slope: Primitive = Primitive(
 # Its derivative. The cotangent's value plays no part: a 0 there is just what the square of a norm sends.
 _curvature: Primitive = Primitive(
     "tip_curvature",
-    lambda cotangent, direction, tip: np.where(_moves(direction, tip), np.nan, np.zeros_like(cotangent)),
+    _unknown,
     lambda g, out, cotangent, direction, tip: _curvature(np.ones((), g.dtype), g, _moves(direction, tip)),
     lambda g, out, cotangent, direction, tip: _curvature(cotangent, g, tip),
     None,

@@ -206,8 +206,9 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     """`t[key]`, for every index that NumPy accepts."""
     if type(key) is not int and current_mode().tracer is not None:
         for entry in key if type(key) is tuple else (key,):
-            if type(entry) is slice and hasattr(entry.start, "window"):  # an int that varies under jit
-                return entry.start.window(self, key)
+            start = entry.start if type(entry) is slice else entry
+            if hasattr(type(start), "window") and start.ndim == 0:  # an int that varies under jit
+                return start.window(self, key)
     if type(key) is int or (type(key) is slice and _is_plain(key)):
         key = (key,)
     else:
