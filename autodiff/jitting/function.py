@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from autodiff.jitting.cache import Cache
 from autodiff.jitting.compiled import MISS
@@ -13,7 +13,23 @@ from autodiff.jitting.explain import explain
 from autodiff.jitting.tracing import LISTENERS
 from autodiff.jitting.trust import is_nns
 
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
 
+
+class Compilable(Protocol[P, R]):
+    """What `jit` returns, for type checkers."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def __get__(self, instance: Any, owner: Any = None) -> Compilable[..., R]: ...
+    def __getattr__(self, name: str) -> Any: ...
+    def explain(self) -> str: ...
+
+
+@overload
+def jit(function: Callable[P, R], strict: bool = False) -> Compilable[P, R]: ...
+@overload
+def jit(function: None = None, strict: bool = False) -> Callable[[Callable[P, R]], Compilable[P, R]]: ...
 def jit(function: Callable[..., Any] | None = None, strict: bool = False) -> Any:
     """`function`, compiled to native code, with the same results and the same effects.
 

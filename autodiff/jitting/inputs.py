@@ -186,7 +186,7 @@ class Inputs:
             self.input(f"{name}._logit", tensor._logit, place / "'s logit")
         if "name" in names.users:
             guards.pin(f"{name}._name", tensor._name, place / ".name")
-        for key in sorted(names.sought - set(dir(Tensor))):
+        for key in sorted(key for key in names.sought if not hasattr(Tensor, key)):
             guards.add(f"{key!r} in {name}.__dict__", place / f".{key}")
 
     def fix_strides(self) -> None:
