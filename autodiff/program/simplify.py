@@ -76,7 +76,21 @@ class _Simplifier:
         if primitive.name in _OPENED:
             kinds = tuple([(var.shape, var.dtype) for var in inputs])
             return self.inline(_insides(primitive, kinds, tuple(op.params.items())), inputs)[0]
+        if primitive.name == "solve" and (lower := self.is_lower(op.args[0])) is not None:
+            op = Op(PRIMITIVES["solve_triangular"], op.args, {"lower": lower}, op.out)
         return self.share(op)
+
+    def is_lower(self, matrix: Var) -> bool | None:
+        """Which triangle a Cholesky factor or its transpose fills; None for any other matrix."""
+        maker, rank = self.makers.get(matrix), len(matrix.shape)
+        if (
+            maker
+            and maker.primitive.name == "transpose"
+            and maker.params["axes"][-2:] == (rank - 1, rank - 2)
+        ):
+            lower = self.is_lower(maker.args[0])
+            return None if lower is None else not lower
+        return True if maker and maker.primitive.name == "cholesky" else None
 
     def fold(self, op: Op) -> Var | None:
         if math.prod(op.out.shape) > max(sum([math.prod(var.shape) for var in op.inputs]), _SMALL):

@@ -89,17 +89,17 @@ def _thin(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formu
 
 def _solve_triangular(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
     dtype, (*batch, m, n) = op.out.dtype, op.out.shape
-    if m > _DEEP:
+    if m > 2 * _DEEP:
         return None
     a = tasks.store(Formula(cast(a.expr, dtype), a.shape)).broadcast((*batch, m, m))
     b, x = tasks.dense(Formula(cast(b.expr, dtype), b.shape)), tasks.empty(op.out.shape, dtype)
     way = slice(None, None, 1 if op.params["lower"] else -1)  # an upper triangle is a lower one, backwards
     rows = [..., way, slice(None)]
     arrays = a.slice([..., way, way]), b.broadcast(x.shape).slice(rows), x.slice(rows)
-    tiling = Tiling.of(1, n, dtype, tasks.target)
+    tiling = Tiling.of(min(m, 4), n, dtype, tasks.target)
     panels = math.prod((*batch, tiling.grid(m, n)[1]))
     kernel = SolveKernel(dtype, x.shape, strides_of(arrays), tiling, panels)
-    tasks.done.append(Routine(kernel, arrays, 4 * panels * m * m))
+    tasks.done.append(Routine(kernel, arrays, 2 * panels * m * m))
     return x
 
 

@@ -26,6 +26,8 @@ class Tiling(NamedTuple):
         lanes = min(target.lanes(dtype), 1 << (n - 1).bit_length())
         vectors = _even_share(math.ceil(n / lanes), target.registers // 8)
         rows = _even_share(m, min(3 * target.registers // 4 // vectors, 8))
+        if 20 * (-m % rows) > m and (rows - 2) * vectors >= 16 and m % (rows - 2) == 0:
+            rows -= 2  # enough sums to keep the processor busy, and none computed twice
         return cls(lanes, rows, min(vectors * lanes, n))
 
     def grid(self, m: int, n: int) -> tuple[int, int]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
-from autodiff.compiler.native.builder import DType
+from autodiff.compiler.native.builder import DType, Pointer, Value
 from autodiff.compiler.native.kernel import Kernel
 from autodiff.compiler.native.machine import Target
 from autodiff.compiler.native.matmul_kernel import Tiling
@@ -20,22 +21,36 @@ class SolveKernel(NamedTuple):
     share: int  # panels in a chunk
 
     def emit(self, target: Target) -> Kernel:
-        code, (*batch, m, n), lanes = Kernel(3), self.shape, self.tiling.lanes
+        code, (*batch, m, n), (_, rows, columns) = Kernel(3), self.shape, self.tiling
         a, b, x = (code.argument(i, self.dtype) for i in range(3))
-        a_strides, b_strides, x_strides = self.strides
-        starts, mask = self.tiling.vectors(code)
         with code.units(self.share, (*batch, self.tiling.grid(m, n)[1])) as (*places, panel):
             for place, *steps in zip(places, *self.strides):
                 a, b, x = (at + place * step for at, step in zip((a, b, x), steps))
-            column = (panel * self.tiling.columns).intrinsic("umin", n - self.tiling.columns)
-            b, x = b + column, x + column
-            with code.loop(0, m) as row:
-                a, b = a + row.index * a_strides[-2], b + row.index * b_strides[-2]
-                with code.loop(0, row.index, carried=[(b + i).load(lanes, mask) for i in starts]) as term:
-                    factor = (-(a + term.index * a_strides[-1]).load()).spread(lanes)
-                    known = [(x + term.index * x_strides[-2] + i).load(lanes, mask) for i in starts]
-                    term.carried = list(map(factor.multiply_add, known, term.carried))
-                pivot = (a + row.index * a_strides[-1]).load()
-                for start, rest in zip(starts, term.carried):
-                    (x + row.index * x_strides[-2] + start).store(rest / pivot, mask)
+            column = (panel * columns).intrinsic("umin", n - columns)
+            with code.loop(0, m, rows) as loop:
+                self._tile(code, loop.index.intrinsic("umin", m - rows), a, b + column, x + column)
         return code.close(0)
+
+    def _tile(self, code: Kernel, top: Value, a: Pointer, b: Pointer, x: Pointer) -> None:
+        """The rows from `top` on: first less the rows above the tile, then less each other in turn."""
+        (lanes, rows, _), (starts, mask) = self.tiling, self.tiling.vectors(code)
+        (a_row, a_column), b_row, x_row = self.strides[0][-2:], self.strides[1][-2], self.strides[2][-2]
+        a, b = a + top * a_row, b + top * b_row
+
+        def less(rest: list[Value], known: list[Value], factors: Pointer) -> list[Value]:
+            """Rows, laid end to end, less multiples of a known one."""
+            spread = [(-(factors + i * a_row).load()).spread(lanes) for i in range(len(rest) // len(known))]
+            pairs = itertools.product(spread, known)
+            return [factor.multiply_add(vector, total) for (factor, vector), total in zip(pairs, rest)]
+
+        given = [(b + (i * b_row + start)).load(lanes, mask) for i in range(rows) for start in starts]
+        with code.loop(0, top, carried=given) as loop:
+            known = [(x + loop.index * x_row + start).load(lanes, mask) for start in starts]
+            loop.carried = less(loop.carried, known, a + loop.index * a_column)
+        rest, a, x = loop.carried, a + top * a_column, x + top * x_row
+        for i in range(rows):
+            pivot = a + i * (a_row + a_column)
+            known = [total / pivot.load() for total in rest[: len(starts)]]
+            for start, vector in zip(starts, known):
+                (x + (i * x_row + start)).store(vector, mask)
+            rest = less(rest[len(starts) :], known, pivot + a_row)

@@ -19,6 +19,7 @@ from autodiff.compiler.native.kernel import MOST_CHUNKS
 from autodiff.compiler.native.machine import Loaded, Target, host, load
 
 _SPINS = 20_000  # about a third of a millisecond
+_PATIENCE, _FOREVER = 512, 2**62
 # The pool's words. FREE has a bit for each chunk that nobody has claimed. Each worker adds two words: whether
 # it sleeps, and its lock.
 _FREE, _KERNEL, _WORDS, _TABLE, _CHUNKS, _DONE, _FAILED, _IN_USE, _THREADS, _SLEEPERS = (
@@ -55,9 +56,12 @@ def _peek(at: Pointer) -> Value:
     return at.code.emit(f"load atomic i64, {at} acquire, align 8", INT64)
 
 
-def _pause(code: Function, target: Target) -> None:
+def _pause(code: Function, turn: Value, target: Target) -> None:
+    """One turn of waiting. Now and then it offers the core to whatever else is waiting for one."""
     if target.triple.startswith("x86"):
         code.call("llvm.x86.sse2.pause", [], None)
+    with code.when((turn % _PATIENCE).equals(_PATIENCE - 1)):
+        code.call("SwitchToThread" if "windows" in target.triple else "sched_yield", [], None)
 
 
 def _take_chunks(code: Function, pool: Pointer, thread: Value | int) -> None:
@@ -83,7 +87,7 @@ def _worker(address: int, target: Target) -> Function:
     sleeper = pool + _SLEEPERS + 2 * thread
     with code.repeat():
         with code.loop(0, _SPINS) as loop:
-            _pause(code, target)
+            _pause(code, loop.index, target)
             found = _peek(pool + _FREE).differs(0)
             with code.when(found):
                 _take_chunks(code, pool, thread)
@@ -117,9 +121,10 @@ def _run_chunks(address: int, target: Target) -> Function:
         with code.when(_atomic("xchg", sleeper, 0).differs(0)):
             code.call(code.pointer(python_api("PyThread_release_lock")), [(sleeper + 1).load()], None)
     _take_chunks(code, pool, 0)
-    with code.repeat() as leave_if:
-        leave_if(_peek(pool + _DONE).equals(chunks))
-        _pause(code, target)
+    with code.loop(0, _FOREVER) as loop:
+        with code.when(waiting := _peek(pool + _DONE).differs(chunks)):
+            _pause(code, loop.index, target)
+        loop.index = waiting.select(loop.index, _FOREVER)
     failed = (pool + _FAILED).load()
     _atomic("xchg", pool + _IN_USE, 0)
     return code.close(failed)
