@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from autodiff.testing.strategies import arrays, broadcastable, matmul_pairs, matrices, shapes
 
 _STRATEGIES = ("arrays", "broadcastable", "matmul_pairs", "matrices", "shapes")
+__all__ = [
+    "GradientError", "InconclusiveError", "Report", "arrays", "broadcastable", "gradcheck", "matmul_pairs",
+    "matrices", "shapes",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
