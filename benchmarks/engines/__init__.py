@@ -64,7 +64,7 @@ def namespace(base: ModuleType, **own: Any) -> Any:
     relu, sigmoid, softplus, softmax(x, axis), logsumexp(x, axis), cross_entropy(logits, labels),
     dense(x, weight, bias), attend(q, k, v), lookup(table, rows), solve_lower(triangle, vector),
     norm(x, axis), special(), the module that has gammaln,
-    and scan(body, carry, xs), a loop that returns its last carry.
+    and scan(body, carry, xs, unroll=1), a loop that returns its last carry. Only JAX has a use for `unroll`.
     """
     xp: Any = ModuleType("xp")
 
@@ -80,7 +80,7 @@ def _dense(x: Any, weight: Any, bias: Any) -> Any:
     return x @ weight + bias
 
 
-def _scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any) -> Any:
+def _scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any, unroll: int = 1) -> Any:
     for x in xs:
         carry = body(carry, x)
     return carry

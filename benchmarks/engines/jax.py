@@ -20,8 +20,8 @@ def _cross_entropy(logits: Any, labels: Any) -> Any:
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
 
-def _scan(body: Any, carry: Any, xs: Any) -> Any:
-    return jax.lax.scan(lambda carry, x: (body(carry, x), None), carry, xs)[0]
+def _scan(body: Any, carry: Any, xs: Any, unroll: int = 1) -> Any:
+    return jax.lax.scan(lambda carry, x: (body(carry, x), None), carry, xs, unroll=unroll)[0]
 
 
 class Jitted(Engine):

@@ -21,7 +21,7 @@ def _cross(a: Any, b: Any) -> Any:
     return pt.stack([a[:, i] * b[:, j] - a[:, j] * b[:, i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1)
 
 
-def _scan(body: Any, carry: Any, xs: Any) -> Any:
+def _scan(body: Any, carry: Any, xs: Any, unroll: int = 1) -> Any:
     several = isinstance(carry, tuple)
     states = pytensor.scan(
         lambda x, *carry: body(carry if several else carry[0], x),

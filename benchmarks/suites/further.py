@@ -70,7 +70,7 @@ def predator_prey(xp, rng):
             y = y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
             return y, error + xp.sum((y - seen) ** 2)
 
-        return xp.scan(step, (start, xp.sum((start - observed[0]) ** 2)), observed[1:])[1]
+        return xp.scan(step, (start, xp.sum((start - observed[0]) ** 2)), observed[1:], unroll=4)[1]
 
     phase = 0.63 * dt * np.arange(101)
     cycles = np.column_stack([30 * np.exp(0.8 * np.sin(phase)), 15 * np.exp(-1.1 * np.cos(phase))])
