@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.case import JIT, PEERS, PLAIN
 from benchmarks.suites.core import layers, normal
 from benchmarks.workload import Gradient, Jacobian, PerSample, Step, workload
 
@@ -168,7 +169,8 @@ CASES = [
     workload("likelihood", likelihood),
     workload("mixture", mixture),
     workload("lennard-jones", lennard_jones),
-    workload("predator-prey", predator_prey),
+    # torch.compile unrolls the loop, and takes about ten seconds to compile each of its hundred steps.
+    workload("predator-prey", predator_prey, (JIT, PLAIN, *(p for p in PEERS if p != "torch.compile"))),
     workload("embeddings", embeddings),
     workload("stencil", stencil),
     workload("gaussian-process", gaussian_process),
