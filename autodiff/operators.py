@@ -22,7 +22,10 @@ from autodiff.ops.writing import Flat, put_flat
 Method = Callable[..., Any]
 REFLECTED: dict[np.ufunc, Method] = {}  # `ndarray * t` reaches us as a ufunc, and is handed to `t.__rmul__`
 
-_ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
+_ARITHMETIC = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power",
+    "matmul": "matmul",
+}  # fmt: skip
 _STEPPED = {
     "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or",
     "xor": "bitwise_xor", "lshift": "left_shift", "rshift": "right_shift",
@@ -32,6 +35,7 @@ _COMPARISONS = {
     "eq": "equal", "ne": "not_equal",
 }  # fmt: skip
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_DENSE = (Tensor, np.ndarray)
 
 
 def _binary(primitive: Primitive, reflected: bool = False) -> Method:
@@ -50,7 +54,8 @@ def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) 
 
     On NumPy scalars `compute`, Python's operator, is ten times as fast as the ufunc.
     """
-    general = _binary(primitive, reflected)
+    matrices = primitive is matrix_product
+    general = _matmul(reflected) if matrices else _binary(primitive, reflected)
     new, ndarray = object.__new__, np.ndarray
 
     def method(self: Tensor, other: Any, *, depth: int = 2) -> Any:
@@ -63,6 +68,8 @@ def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) 
         elif kind is float or kind is int or (kind is ndarray and other.dtype.kind in "biufc"):
             b, q = other, None
         else:
+            return general(self, other, depth=depth + 1)
+        if matrices and not (type(b) is ndarray and a.ndim == 2 == b.ndim):
             return general(self, other, depth=depth + 1)
         try:
             out = compute(b, a) if reflected else compute(a, b)
@@ -85,15 +92,13 @@ def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) 
 
 
 def _matmul(reflected: bool = False) -> Method:
-    matrices = _arithmetic(matrix_product, matrix_product.forward, reflected)
-
     def method(self: Tensor, other: Any, *, depth: int = 2) -> Any:
-        if type(other) is Tensor or type(other) is np.ndarray:
-            if self._data.ndim == 2 == other.ndim:
-                return matrices(self, other, depth=depth + 1)
-        elif not (is_numeric(other) or hasattr(other, "tocsr")):
+        if not (is_numeric(other) or hasattr(other, "tocsr")):
             return NotImplemented
-        return OPERATIONS["matmul"](other, self) if reflected else OPERATIONS["matmul"](self, other)
+        a, b = (other, self) if reflected else (self, other)
+        if type(other) in _DENSE and a.ndim == 2 == b.ndim:
+            return apply(matrix_product, (a, b), NO_PARAMS, depth)
+        return OPERATIONS["matmul"](a, b)
 
     return method
 
@@ -109,10 +114,14 @@ def _in_place_method(name: str) -> Method:
 def _own_spellings() -> dict[str, Any]:
     """What an ndarray spells otherwise than the function of that name."""
     copy, round, compress = (OPERATIONS[name] for name in ("copy", "round", "compress"))
-    return {
+    methods = {
         "copy": lambda self, order="C": copy(self, order),
         "compress": lambda self, condition, axis=None: compress(condition, self, axis),
         "fill": lambda self, value: setitem(self, ..., value),
+    }
+    for name, method in methods.items():
+        method.__doc__ = f"`np.ndarray.{name}`, for Tensors."
+    return methods | {
         "sort": _in_place_method("sort"),
         "partition": _in_place_method("partition"),
         "flat": property(Flat, lambda self, values: put_flat(self, slice(None), values)),
@@ -129,17 +138,15 @@ def install() -> None:
     """Give Tensor everything that `interface` names."""
     methods: dict[str, Any] = {"__getitem__": getitem, "__setitem__": setitem, "backward": backward}
     for symbol, name in _ARITHMETIC.items():
-        compute = getattr(operator, symbol)
+        compute = matrix_product.forward if name == "matmul" else getattr(operator, symbol)
         methods[f"__{symbol}__"] = _arithmetic(PRIMITIVES[name], compute)
         methods[f"__r{symbol}__"] = _arithmetic(PRIMITIVES[name], compute, reflected=True)
+        REFLECTED[getattr(np, name)] = methods[f"__r{symbol}__"]
     for symbol, name in (_STEPPED | _COMPARISONS).items():
         methods[f"__{symbol}__"] = _binary(PRIMITIVES[name])
     for symbol, name in _STEPPED.items():
         methods[f"__r{symbol}__"] = _binary(PRIMITIVES[name], reflected=True)
-    methods |= {"__matmul__": _matmul(), "__rmatmul__": _matmul(reflected=True)}
-    for symbol, name in (_ARITHMETIC | {"matmul": "matmul"}).items():
-        REFLECTED[getattr(np, name)] = methods[f"__r{symbol}__"]
-    for symbol in (*_ARITHMETIC, *_STEPPED, "matmul"):
+    for symbol in (*_ARITHMETIC, *_STEPPED):
         methods[f"__i{symbol}__"] = in_place(methods[f"__{symbol}__"])
     for symbol, name in _UNARY.items():
         methods[f"__{symbol}__"] = OPERATIONS[name]

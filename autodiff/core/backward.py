@@ -70,7 +70,7 @@ def sweep(
             i = -1
             for parent in parents:
                 i += 1
-                if parent not in cotangents:
+                if parent is None or parent not in cotangents:
                     continue
                 arg = args[i]
                 if not rules:
@@ -91,7 +91,7 @@ def sweep(
                 elif c is not None:
                     if c.shape != arg.shape or c.dtype is not arg.dtype:
                         c = fit(c, arg)
-                    cotangents[parent] = c if earlier is None else add(earlier, c, bool(rules) and c is not g)
+                    cotangents[parent] = c if earlier is None else add(earlier, c, rules and c is not g)
     finally:
         if whole:
             SCOPE.set(whole.parent)

@@ -45,6 +45,21 @@ _VALUE = (
 )
 _INPUT = "was given NaN or infinity in {}. Replace those values, or discard the result with np.where"
 _SUM = "has a gradient that overflowed as it was added up. Scale the loss down"
+_TIP = (
+    "has no second derivative where it is 0. For its square, write the sum of squares; to leave those "
+    "elements out, use np.where"
+)
+# By primitive: the ones whose only job is to mark a place with no derivative.
+_MARKED = {
+    "tip_slope": _TIP,
+    "tip_curvature": _TIP,
+    "undefined_where": (
+        "gave vectors that the matrix does not fix: those of a repeated eigenvalue or singular value, or "
+        "spare ones. They have no derivative, even in a loss that is the same for every choice of them, such "
+        "as a matrix function, and a second derivative reads them all. Use solve, cholesky or matrix_power, "
+        "or part the values with a small uneven diagonal"
+    ),
+}
 
 
 def _is_bad(value: Any, mask: Mask = None) -> bool:
@@ -130,6 +145,8 @@ def blame(nodes: Sequence[Node], seeds: dict[Node, Any], targets: Collection[Nod
         if not spoiled:
             return None
         node, cause = search.source(search.faults[spoiled[0]])
+    if node is not None and node.parents and cause in (_SLOPE, _VALUE):
+        cause = _MARKED.get(node.primitive.name, cause)
     # In a higher derivative, the culprit may be part of a rule. The user wrote the operation that owns it.
     while node is not None and (rule := next((s for s in scopes(node) if s.kind == "backward"), None)):
         node, cause = rule.subject, _SLOPE if cause in (_VALUE, _SUM) else cause

@@ -36,7 +36,7 @@ class Piece:
         self.like = like
 
 
-def add(total: Any, term: Any, fresh: bool) -> Any:
+def add(total: Any, term: Any, fresh: Any) -> Any:
     """`total + term`. `fresh` says that if `term` has memory of its own, nothing else holds it."""
     if fresh and type(term) is np.ndarray is type(total) and term.base is None and term.ndim:
         term += total  # for a large array, new memory costs more than the addition

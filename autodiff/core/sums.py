@@ -24,7 +24,7 @@ def sum_leading(array: Any, count: int) -> Any:
     """The sum of an array or a Tensor over its first `count` axes."""
     if count < array.ndim and _suits_blas(array):
         if array.ndim == 2 and len(array) <= _LONGEST:
-            return _ones(len(array), array.dtype).dot(array)
+            return array[0] if len(array) == 1 else _ones(len(array), array.dtype).dot(array)
         if 0 < (length := math.prod(array.shape[:count])) <= _LONGEST:
             return _ones(length, array.dtype).dot(array.reshape(length, -1)).reshape(array.shape[count:])
     return np.add.reduce(array, 0 if count == 1 else tuple(range(count)))

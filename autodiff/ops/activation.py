@@ -14,7 +14,7 @@ from autodiff.core.tensor import Tensor
 from autodiff.core.views import logit_of
 from autodiff.ops.conversion import astype, detach, inexact
 from autodiff.ops.creation import tensor
-from autodiff.ops.reduction import Axes, as_axes, largest
+from autodiff.ops.reduction import Axes, as_axes, largest, summed
 from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand, surely_none
 from autodiff.ops.shape import squeeze
 
@@ -97,17 +97,17 @@ def _shifted(x: Any, axis: Axes) -> tuple[Any, Any]:
 def _logsumexp(x: Any, axis: Axes) -> Any:
     shifted, peak = _shifted(x, axis)
     with np.errstate(divide="ignore", over="ignore"):
-        return np.log(sum_keeping(np.exp(shifted), axis)) + peak
+        return np.log(summed(np.exp(shifted), axis=axis, keepdims=True)) + peak
 
 
 def _softmax(x: Any, axis: Axes) -> Any:
     weights = np.exp(_shifted(x, axis)[0])
-    return weights / sum_keeping(weights, axis)
+    return weights / summed(weights, axis=axis, keepdims=True)
 
 
 def _log_softmax(x: Any, axis: Axes) -> Any:
     shifted = _shifted(x, axis)[0]
-    return shifted - np.log(sum_keeping(np.exp(shifted), axis))
+    return shifted - np.log(summed(np.exp(shifted), axis=axis, keepdims=True))
 
 
 def _log_shares(g: Any, out: Any, x: Any, axis: Axes) -> Any:

@@ -19,12 +19,15 @@ _WORTH_MATMUL = 1 << 18  # multiplications; `dot` starts sooner, but clears its 
 
 def _product(a: Any, b: Any) -> Any:
     """`matrix_product`, by the quickest of NumPy's ways."""
-    if isinstance(a, Tensor) or isinstance(b, Tensor):
+    if type(a) is np.ndarray is type(b) and a.ndim == 2 == b.ndim:
+        inner, columns = b.shape
+        # `dot` takes a lone element for a factor, and skips the work if that is 0: beside a NaN, wrongly.
+        if a.size * columns <= _WORTH_MATMUL and (inner > 1 or (columns > 1 and a.size > 1)):
+            return a.dot(b)
+    elif isinstance(a, Tensor) or isinstance(b, Tensor):
         return matrix_product(a, b)
     if a.shape[-1] == 1 == b.shape[-2]:  # np.matmul is slow at this
         return a * b
-    if a.ndim == 2 == b.ndim and a.size * b.shape[1] <= _WORTH_MATMUL:
-        return a.dot(b)
     return np.matmul(a, b)
 
 

@@ -65,7 +65,7 @@ def _spread(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
 def _largest(x: Any, axis: Axes, keepdims: bool) -> Any:
     width = x.shape[-1] if axis == (x.ndim - 1,) else 0
     if not (0 < width <= 128 <= x.size // width and x.flags.c_contiguous):
-        return np.maximum.reduce(x, axis, None, None, keepdims)
+        return np.maximum.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
     # A reduction takes long to start on each row, and argmax does not.
     found = x.reshape(-1)[x.argmax(-1).reshape(-1) + np.arange(0, x.size, width)]
     return found.reshape(x.shape[:-1] + (1,) * keepdims)

@@ -139,7 +139,8 @@ def _check_call(function: Function, label: str, args: tuple[Any, ...], kwargs: d
     except TypeError as error:
         for theirs in kwargs.keys() & _OUR_SPELLING:
             raise TypeError(f"{label}: write {_OUR_SPELLING[theirs]}= in place of {theirs}=.") from None
-        raise Unsupported(f"{label}: {error}") from None
+        kind = TypeError if str(error).startswith("missing") else Unsupported
+        raise kind(f"{label}: {error}") from None
 
 
 def implements(*functions: Any, view: bool = False, copies: bool = False) -> Callable[[Function], Function]:

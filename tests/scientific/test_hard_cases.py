@@ -123,3 +123,10 @@ def test_a_sparse_matrix_may_change_before_the_backward_pass():
     matrix.data[:] = 9
     loss.backward()
     assert x.grad.tolist() == [3, 3]
+
+
+def test_the_warning_says_why():
+    with pytest.warns(ad.GradientWarning, match="linalg.eigh.*repeated eigenvalue.*matrix function"):
+        ad.grad(lambda a: ((e := la.eigh(a))[1] * np.log(e[0]) @ e[1].T)[1, 0])(np.eye(2))
+    with pytest.warns(ad.GradientWarning, match="linalg.norm.*sum of squares"):
+        ad.hessian(lambda x: la.norm(x) ** 2)(np.zeros(2))
