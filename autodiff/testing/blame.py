@@ -39,6 +39,9 @@ class Audit(NamedTuple):
             return True
         if not self.survey.having(Status.FAINT) or is_built_in(self.node):
             return False
+        # Longer steps that contradict the rule are not outweighed by a flat stair somewhere else.
+        if any((f.gaps > 3 * f.margin).any() for f in self.survey.having(Status.FAINT)):
+            return True
         problem = self.survey.problem
         closer = (problem.moved([x / 4**n for x in problem.point]) for n in range(1, 6))
         statuses = (Survey(rows_for(p)).run().status for p in closer if p and np.isfinite(p.value).all())

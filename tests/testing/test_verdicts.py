@@ -136,6 +136,14 @@ def test_what_cannot_be_told_is_inconclusive(f, x, reason):
         ad.gradcheck(f, x)
 
 
+@pytest.mark.parametrize("f", [np.sin, np.exp, np.square])
+@pytest.mark.parametrize("offset", [1e7, 1e8, 1e9, 1e10])
+def test_lost_digits_do_not_excuse_a_rule_of_zero(f, offset):
+    lossy = ad.primitive(lambda x: f(x) + offset - offset, lambda g, out, x: 0 * g)
+    with pytest.raises((ad.InconclusiveError, ad.GradientError)):
+        ad.gradcheck(lossy, np.array([0.7]))
+
+
 def test_the_two_errors_are_distinct_assertion_errors():
     for one, other in itertools.permutations([ad.GradientError, ad.InconclusiveError]):
         assert issubclass(one, AssertionError) and not issubclass(one, other)
