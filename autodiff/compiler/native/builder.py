@@ -202,7 +202,7 @@ class Pointer:
             assert mask is not None
             return code.replace_if(mask, code.number(0, self.dtype), self.load)
         else:
-            active = code.number(True, BOOL, lanes) if mask is None else mask.spread(lanes)
+            active = code.number(True, BOOL, lanes) if mask is None else code.load_mask(mask.spread(lanes))
             arguments = [self, f"i32 {stored.itemsize}", active, code.number(0, stored, lanes)]
             value = code.call(self._masked("load", "gather", lanes), arguments, stored, lanes)
         return value.astype(self.dtype)
@@ -262,6 +262,10 @@ class Function:
         values = [item for item in items if type(item) is Value]
         lanes = max(lanes, *[value.lanes for value in values])
         return [self.number(item, values[0].dtype, lanes).spread(lanes) for item in items]
+
+    def load_mask(self, mask: Value) -> Value:
+        """A mask in the form that a load is to be given."""
+        return mask
 
     def pointer(self, address: Value | int, dtype: DType = INT64) -> Pointer:
         return Pointer(self, self.emit(f"inttoptr {self.number(address, INT64)} to ptr", INT64).text, dtype)

@@ -12,17 +12,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64, UINT64, DType, Function, Pointer, Value
+from autodiff.compiler.native.machine import Target
 
 MOST_CHUNKS = 64  # threads claim chunks as bits of one word
 NEAR = 4  # elements up to this far apart are read as dense vectors and shuffled, which beats a gather
 
 
 class Kernel(Function):
-    def __init__(self, pointers: int) -> None:
+    def __init__(self, pointers: int, target: Target) -> None:
         super().__init__(3)
         self._words, self._table = map(self.pointer, self.parameters[:2])
         self._pointers = pointers
+        self._target = target
         self.chunk = self.parameters[2]
+
+    def load_mask(self, mask: Value) -> Value:
+        """With AVX, LLVM may turn a load whose mask is constant into a whole one, past the end of a buffer.
+
+        A test that never holds, but that LLVM cannot see through, keeps the false lanes from being constant.
+        """
+        return mask | (self.chunk < 0) if self._target.vector_bytes == 32 else mask
 
     def argument(self, number: int, dtype: DType) -> Pointer:
         slot, offset = (self._words + 2 * number).load(), (self._words + (2 * number + 1)).load()
@@ -52,10 +61,7 @@ class Kernel(Function):
 def _parts(
     at: Pointer, stride: int, lanes: int, mask: Value | None
 ) -> Iterator[tuple[Pointer, list[int], Value]]:
-    """Dense vectors that cover strided elements: the address, the lane at each place if any, and the mask.
-
-    One wide vector would be shorter to write, but LLVM's x86 back end then loads lanes that are masked out.
-    """
+    """Dense vectors that cover strided elements: the address, the lane at each place if any, and the mask."""
     active = at.code.number(True, BOOL, lanes) if mask is None else mask.spread(lanes)
     places = range(0, stride * lanes, stride)
     for start in range(min(places), max(places) + 1, lanes):

@@ -73,7 +73,7 @@ def identity(combine: str, dtype: DType) -> Any:
 class _Emitter:
     def __init__(self, kernel: LoopKernel, target: Target) -> None:
         self.kernel, self.target, self.rank = kernel, target, len(kernel.shape)
-        self.code = code = Kernel(kernel.pointers)
+        self.code = code = Kernel(kernel.pointers, target)
         self.bounds: list[tuple[Any, Any]] = [(0, n) for n in kernel.shape]
         if kernel.shape:
             self.bounds[kernel.split] = code.share(kernel.share, kernel.shape[kernel.split])

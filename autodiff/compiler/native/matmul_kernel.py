@@ -55,7 +55,7 @@ class MatmulKernel(NamedTuple):
     share: int  # tiles in a chunk
 
     def emit(self, target: Target) -> Kernel:
-        code, (*batch, m, n) = Kernel(3), self.shape
+        code, (*batch, m, n) = Kernel(3, target), self.shape
         a, b, c = (code.argument(i, self.dtype) for i in range(3))
         turn = 1 if self.k * n * self.dtype.itemsize <= _CACHED else -1  # along rows, or down columns
         with code.units(self.share, (*batch, *self.tiling.grid(m, n)[::turn])) as places:

@@ -21,7 +21,7 @@ class SolveKernel(NamedTuple):
     share: int  # panels in a chunk
 
     def emit(self, target: Target) -> Kernel:
-        code, (*batch, m, n), (_, rows, columns) = Kernel(3), self.shape, self.tiling
+        code, (*batch, m, n), (_, rows, columns) = Kernel(3, target), self.shape, self.tiling
         a, b, x = (code.argument(i, self.dtype) for i in range(3))
         with code.units(self.share, (*batch, self.tiling.grid(m, n)[1])) as (*places, panel):
             for place, *steps in zip(places, *self.strides):

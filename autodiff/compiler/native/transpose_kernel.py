@@ -24,7 +24,7 @@ class TransposeKernel(NamedTuple):
     share: int  # strips of BLOCK rows in a chunk
 
     def emit(self, target: Target) -> Kernel:
-        code = Kernel(2)
+        code = Kernel(2, target)
         source, result = code.argument(0, self.dtype), code.argument(1, self.dtype)
         *batch, rows, columns = self.shape
         with code.units(self.share, (*batch, math.ceil(rows / BLOCK))) as (*places, row):

@@ -43,6 +43,22 @@ for target, n, stride in itertools.product(runnable_targets().values(), (3, 5, 6
 print("done")"""
         assert python("-c", script) == "done\n"
 
+    def test_the_unused_half_of_a_last_vector_of_indices_is_not_read(self):
+        script = """
+import random, numpy as np
+from autodiff.ops.indexing import assemble
+from tests.compiler.fuzz.guards import guarded_buffers
+from tests.compiler.helpers import compiled, runnable_targets
+def shifted(x, index):
+    rows, keys = x[index], ((slice(None, -1),), (slice(1, None),))
+    return assemble(rows[1:], rows[:-1], keys=keys, shape=index.shape)
+x, index, r = np.ones(3, "f4"), np.zeros((12, 300), int), random.Random(0)
+for target in [*runnable_targets().values()] * 8:
+    with guarded_buffers(r):
+        assert compiled(shifted, x, index, target=target)[0](x, index)[0].sum() == 22 * 300
+print("done")"""
+        assert python("-c", script) == "done\n"
+
     def test_the_guards_stop_a_loop_that_forgets_its_mask(self):
         script = """
 from autodiff.compiler.native.loop_kernel import _Emitter
