@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, bool])
-@pytest.mark.parametrize("shape", [(), (1,), (7,), (3, 4)])
+@pytest.mark.parametrize("shape", [(), (1,), (7,), (3, 4), (3, 7000)])
 def test_a_number_times_an_array(shape, dtype):
     data, weights = (RNG.normal(size=shape) * 3).astype(dtype), RNG.normal(size=shape)
     for f in (lambda a: a * data, lambda a: data * a, lambda a: a * ad.tensor(data.T).T):

@@ -21,12 +21,12 @@ from autodiff.core.cotangent import (
     as_tensors,
     fit,
     spent_error,
-    vdot,
 )
 from autodiff.core.graph import SMALL, Leaf, Node, ancestry, release
 from autodiff.core.mode import current_mode, set_grad
 from autodiff.core.origin import SCOPE, Scope
 from autodiff.core.primitive import Primitive
+from autodiff.core.sums import vdot
 from autodiff.core.tensor import Tensor, load, store
 
 

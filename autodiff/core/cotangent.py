@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -13,11 +12,10 @@ import numpy as np
 from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import Scope, operation_name, user_line
-from autodiff.core.sums import sum_keeping, sum_leading
+from autodiff.core.sums import sum_keeping, sum_leading, vdot
 from autodiff.core.tensor import Tensor, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
-vdot = inspect.unwrap(np.vdot)  # without the search for overrides, which doubles its cost
 
 
 class Piece:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from typing import Any
 
 import numpy as np
 
+_ROW = 8192  # BLAS gives a longer dot product to its threads, which takes the data out of this core's cache
+_vdot = inspect.unwrap(np.vdot)  # without the search for overrides, which doubles its cost
 _LONGEST = 1 << 14  # past this, pairwise summation is more accurate
 
 
@@ -18,6 +21,18 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Any:
 
 def _suits_blas(array: Any) -> bool:
     return type(array) is np.ndarray and array.dtype.char in "fd" and array.flags.c_contiguous
+
+
+def vdot(a: Any, b: Any) -> Any:
+    """`np.vdot` of two arrays of one shape. Like it, this overflows in silence."""
+    return _vdot(a, b) if a.size <= _ROW else _long_vdot(a, b)
+
+
+@np.errstate(all="ignore")
+def _long_vdot(a: Any, b: Any) -> Any:
+    a, b, whole = a.reshape(-1), b.reshape(-1), a.size - a.size % _ROW
+    rows = np.vecdot(a[:whole].reshape(-1, _ROW), b[:whole].reshape(-1, _ROW))
+    return np.add.reduce(rows) + _vdot(a[whole:], b[whole:])
 
 
 def sum_leading(array: Any, count: int) -> Any:

@@ -308,7 +308,8 @@ class _Data(np.ndarray):
 
 _ARRAY_ADVICE = (
     "To keep it, write ad.tensor([x, y]) for np.array([x, y]), A @ x for A.dot(x), np.dot(df, x) for "
-    "pandas' df @ x, ad.logsumexp for SciPy's and the formula for scipy.stats, and pass like=x to np.array, "
+    "pandas' df @ x, ad.matmul(S, x) for a sparse S @ x, "
+    "ad.logsumexp for SciPy's and the formula for scipy.stats, and pass like=x to np.array, "
     "np.zeros or np.full. To leave it behind, as for a plot, use t.numpy(). ad.primitive gives any other "
     "function a derivative"
 )
