@@ -27,7 +27,9 @@ def _product(a: Any, b: Any) -> Any:
     elif isinstance(a, Tensor) or isinstance(b, Tensor):
         return matrix_product(a, b)
     if a.shape[-1] == 1 == b.shape[-2]:  # np.matmul is slow at this
-        return a * b
+        outer = a * b
+        outer += outer.dtype.type(0)  # a product starts from +0, and so is never -0
+        return outer
     return np.matmul(a, b)
 
 

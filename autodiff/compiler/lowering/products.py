@@ -32,8 +32,7 @@ def _as_loop(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Fo
     left = tasks.broadcast(a.slice([..., None]), shape)
     right = tasks.broadcast(b.slice([..., None, slice(None), slice(None)]), shape)
     terms = Formula(combine("multiply", left.expr, right.expr), shape)
-    total = terms if k == 1 else reduce(tasks, "add", terms, (len(batch) + 1,))
-    return total.slice([..., 0, slice(None)])
+    return reduce(tasks, "add", terms, (len(batch) + 1,)).slice([..., 0, slice(None)])
 
 
 def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:

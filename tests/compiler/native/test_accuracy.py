@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import autodiff as ad
 from tests.compiler.helpers import compiled, runnable_targets
 
 TARGETS = runnable_targets()
@@ -100,3 +101,11 @@ def test_a_deep_float32_product_stays_accurate(m, k, n):
     a, b = rng.random((m, k), np.float32), rng.random((k, n), np.float32)
     run, _ = compiled(np.matmul, a, b)
     np.testing.assert_allclose(run(a, b)[0], a.astype(float) @ b.astype(float), rtol=2e-6)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3), (700,)])
+def test_an_outer_product_has_numpys_zeros_both_ways(shape):
+    a, b = -np.ones((*shape, 1)), np.zeros((1, 400))
+    run, _ = compiled(np.matmul, a[None], b[None])
+    for product in run(a[None], b[None])[0], np.matmul(ad.Tensor(a), b), np.matmul(ad.Tensor(a), b[None]):
+        assert not np.signbit(product).any()
