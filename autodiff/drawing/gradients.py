@@ -44,7 +44,9 @@ def gradients_shown(results: list[Node], of_sum: bool) -> tuple[dict[Node, Any],
 
 def _is_gradient(node: Node) -> bool:
     """Whether a backward rule made this value, or a term of it. Gradients of that would only confuse."""
-    terms = node.parents if node.primitive.name in ("add", "identity") else ()
+    while node.parents and node.parents[0] and node.primitive.name == "identity":
+        node = node.parents[0]
+    terms = node.parents if node.parents and node.primitive.name == "add" else ()
     return any(
         scope.kind == "backward" for term in (node, *terms) if term and term.parents for scope in scopes(term)
     )

@@ -94,7 +94,7 @@ class Recorder:
             compact = array[tuple(slice(None if stride else 1) for stride in array.strides)]
             return wrap(self._constant(np.broadcast_to(compact.copy(), array.shape)))
         alike = copy is not None and (copy.shape, copy.dtype) == (array.shape, array.dtype)
-        if not (alike and copy.tobytes() == array.tobytes()):
+        if copy is None or not alike or copy.tobytes() != array.tobytes():
             copy = self._borrowed[id(value)] = self._constant(array.copy())
         return wrap(copy)
 
