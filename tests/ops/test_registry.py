@@ -3,11 +3,11 @@
 import inspect
 import pickle
 
-import autodiff.ops.scientific.special  # declares the SciPy functions
 import numpy as np
 import pytest
 
 import autodiff as ad
+import autodiff.ops.scientific.special  # declares the SciPy functions
 from autodiff.core.primitive import PRIMITIVES
 from autodiff.ops.registry import NUMPY, OPERATIONS
 from tests.ops import properties

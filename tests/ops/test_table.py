@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import autodiff.ops.scientific.special  # noqa: F401 (declares the SciPy functions)
 import numpy as np
 import pytest
 
+import autodiff.ops.scientific.special  # noqa: F401 (declares the SciPy functions)
 from autodiff.ops.registry import NUMPY, OPERATIONS
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
