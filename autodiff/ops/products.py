@@ -108,8 +108,8 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
         axisa = axisb = axisc = axis
     a, b = common(a, b)
     u, v = list(moveaxis(a, axisa, 0)), list(moveaxis(b, axisb, 0))
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ValueError(f"cross: the vectors must have 2 or 3 elements, but have {len(u)} and {len(v)}.")
+    if not len(u) == len(v) == 3:
+        np.cross(np.zeros(len(u)), np.zeros(len(v)))  # NumPy's version decides whether 2 elements will do
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
     u, v = [*u, 0], [*v, 0]

@@ -112,9 +112,10 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 
 def _eig_as_numpy(a: Any, caller: str) -> Any:
-    """Real for a real matrix with real eigenvalues: a branch, which a recording notes."""
+    """Older NumPys give real results where the eigenvalues are real: a branch, which a recording notes."""
     packed = general_pairs(matrices(a, caller, square=True))
-    return packed.real if a.dtype.kind != "c" and np.all(packed[..., -1].imag == 0) else packed
+    may_be_real = np.linalg.eigvals(np.ones((1, 1), a.dtype)).dtype.kind != "c"
+    return packed.real if may_be_real and np.all(packed[..., -1].imag == 0) else packed
 
 
 @implements(np.linalg.eig)

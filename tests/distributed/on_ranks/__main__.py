@@ -9,6 +9,7 @@ from autodiff import distributed
 from tests.distributed.on_ranks import checks
 
 warnings.simplefilter("error")
+warnings.filterwarnings("ignore", category=DeprecationWarning, module="scipy")  # its own use of NumPy
 outcomes = {}
 for name, check in checks().items():
     ad.seed(0)
