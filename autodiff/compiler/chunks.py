@@ -14,7 +14,7 @@ from autodiff.compiler.steps import Place, Step, loop_step
 from autodiff.compiler.tasks import Call, Store
 
 # Work is in vector instructions, of which a core does about ten thousand in a microsecond.
-_ALONE = 100_000  # less than this does not repay moving half of its data to another core
+_ALONE = 80_000  # less than this does not repay moving half of its data to another core
 _FOLLOWING = 4_000  # but if half of its data is there already, this much repays leaving it there
 _BESIDE_BLAS = 20
 _CHUNK = 160_000

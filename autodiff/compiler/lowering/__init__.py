@@ -16,7 +16,7 @@ from autodiff.program.ir import Op, Program, Var, expect
 
 # Each takes the tasks so far, the operation and its arguments, and gives None to leave it to NumPy.
 _RULES = arithmetic.RULES | routing.RULES | products.RULES
-_MOST_COST, _MOST_LEAVES = 150, 12  # of one formula; these also bound the depth of recursion over it
+_MOST_COST, _MOST_LEAVES = 150, 16  # of one formula; these also bound the depth of recursion over it
 _RECOMPUTED = 12  # the most arithmetic to repeat in order not to store a value with several uses
 
 

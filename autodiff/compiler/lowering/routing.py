@@ -36,10 +36,20 @@ def _typed(value: Formula, dtype: DType) -> Formula:
 
 
 def _concatenate(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
-    axis, result = op.params["axis"], tasks.empty(op.out.shape, op.out.dtype)
+    axis, shape, dtype = op.params["axis"], op.out.shape, op.out.dtype
     edges = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
-    for part, edge in zip(parts, edges):
-        tasks.add("set", _typed(part, op.out.dtype), result.slice([*[slice(None)] * axis, slice(*edge)]))
+    keys = [[*[slice(None)] * axis, slice(*edge)] for edge in edges]
+    if len(parts) == 2 and all(
+        part.expr.is_stored and part.expr.source is parts[0].expr.source for part in parts
+    ):
+        # Two views of one array, as in a roll, are cheaper to choose between than to copy.
+        second = _padded(parts[1], keys[1], shape, constant(0, dtype))
+        both = second and _padded(parts[0], keys[0], shape, second)
+        if both is not None:
+            return Formula(both, shape)
+    result = tasks.empty(shape, dtype)
+    for part, key in zip(parts, keys):
+        tasks.add("set", _typed(part, dtype), result.slice(key))
     return result
 
 
@@ -62,12 +72,17 @@ def _padded(part: Formula, key: Sequence[Any], shape: Shape, outside: Expr) -> E
     def move(offset: int, strides: Strides) -> tuple[int, Strides]:
         along = {axis.source: stride for axis, stride in zip(axes, strides)}
         strides = tuple(along.get(axis, 0) for axis in range(len(shape)))
+        if any(strides) and lengths.get(len(shape) - 1, 1) == 1 < shape[-1]:
+            strides = (*strides[:-1], 1)  # one column is read whatever this is, and 0 would make it a gather
         return offset - dot(starts, strides), strides
 
     if not inside:
         return remap(part.expr, move)
     condition = functools.reduce(functools.partial(combine, "bitwise_and"), inside)
-    return combine("where", condition, remap(part.expr, move, condition), outside)
+    moved = remap(part.expr, move, condition)
+    if part.expr.is_stored and moved.args and outside is constant(0, moved.dtype):
+        return moved  # a load gives 0 where its condition fails
+    return combine("where", condition, moved, outside)
 
 
 def _tile_exactly(keys: Sequence[Any], shape: Shape) -> bool:

@@ -138,6 +138,12 @@ def join(p, r, x, shape):
     return (lambda *parts: f(parts, axis)), x, *[p.like(shape) for _ in range(r.randint(1, 2))]
 
 
+@move(2)
+def roll(p, r, x, shape):
+    shift, axis = r.choice([1, -1, 2, 9]), r.randrange(len(shape))
+    return (lambda a: np.roll(a, shift, axis)), x
+
+
 @move(3)
 def matmul(p, r, x, shape):
     batch, k, n = shape[:-2][: r.randint(0, 1)], shape[-1], r.choice([*LENGTHS, 70])

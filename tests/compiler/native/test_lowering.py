@@ -96,3 +96,14 @@ def test_a_long_chain_does_not_exhaust_the_stack():
 
     x = whole(20)
     np.testing.assert_array_equal(compiled(chain, x)[0](x)[0], plain(chain, x)[0])
+
+
+@pytest.mark.parametrize("shift", [1, -1, 3])
+@pytest.mark.parametrize("shape", [(5, 37), (16, 16), (7, 2)])
+def test_rolls_fuse_into_the_loop_that_uses_them(shape, shift):
+    def stencil(u):
+        return np.roll(u, shift, 0) + np.roll(u, shift, 1) - 2 * u
+
+    u = np.random.default_rng(0).normal(size=shape)
+    run, steps = compiled(stencil, u)
+    assert len(steps) == 1 and (run(u)[0] == stencil(u)).all()
