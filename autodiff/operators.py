@@ -91,6 +91,14 @@ def _arithmetic(primitive: Primitive, compute: Method, reflected: bool = False) 
     return method
 
 
+def _power(x: Any, y: Any) -> Any:
+    """`x ** y`. NumPy's own takes a hundred times as long over the cube of a negative number."""
+    if type(y) is int and 3 <= y <= 4 and type(x) is np.ndarray and x.dtype.char in "fd":
+        square = x * x
+        return square * (x if y == 3 else square)
+    return x**y
+
+
 def _matmul(reflected: bool = False) -> Method:
     def method(self: Tensor, other: Any, *, depth: int = 2) -> Any:
         if not (is_numeric(other) or hasattr(other, "tocsr")):
@@ -138,7 +146,7 @@ def install() -> None:
     """Give Tensor everything that `interface` names."""
     methods: dict[str, Any] = {"__getitem__": getitem, "__setitem__": setitem, "backward": backward}
     for symbol, name in _ARITHMETIC.items():
-        compute = matrix_product.forward if name == "matmul" else getattr(operator, symbol)
+        compute = {"matmul": matrix_product.forward, "power": _power}.get(name) or getattr(operator, symbol)
         methods[f"__{symbol}__"] = _arithmetic(PRIMITIVES[name], compute)
         methods[f"__r{symbol}__"] = _arithmetic(PRIMITIVES[name], compute, reflected=True)
         REFLECTED[getattr(np, name)] = methods[f"__r{symbol}__"]

@@ -111,10 +111,11 @@ def _log_softmax(x: Any, axis: Axes) -> Any:
 
 
 def _log_shares(g: Any, out: Any, x: Any, axis: Axes) -> Any:
-    endless = np.isinf(out)
+    shares, endless = normalised(x, axis=axis), np.isinf(out)  # compiled, it reuses the forward exponentials
     if not surely_none(endless):  # equal infinities share the gradient as other equal values do
-        x = np.where(endless & (x == out), 0, np.where(endless, -np.inf, x))
-    return g * normalised(x, axis=axis)
+        ties = astype(x == out, shares.dtype)
+        shares = np.where(endless, ties / sum_keeping(ties, axis), shares)
+    return g * shares
 
 
 normalised = Primitive(

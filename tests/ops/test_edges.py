@@ -252,3 +252,12 @@ def test_bad_calls_get_a_clear_error(f, error, message):
 
 def test_an_unsupported_function_works_where_no_gradient_is_at_stake():
     assert np.histogram(ad.Tensor([1.0, 2.0, 2.0]), 2)[0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("exponent", [3, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_whole_powers_are_numpys_to_rounding(exponent, dtype):
+    x = np.array([-np.inf, -2.7, -0.0, 0.0, 1e-3, 5.1, np.inf, np.nan], dtype)
+    power = (ad.Tensor(x) ** exponent).numpy()
+    np.testing.assert_array_max_ulp(power[:-1], x[:-1] ** exponent, 2)
+    assert np.isnan(power[-1]) and (np.signbit(power) == np.signbit(x**exponent))[:-1].all()
