@@ -17,7 +17,7 @@ from nn.distributed.optimizer import Distributed, unwrapped
 from nn.distributed.replica import is_replicated
 from nn.module import Module
 from nn.optim import Optimizer
-from nn.optim.saving import describe, prepare
+from nn.optim.saving import describe, outside, prepare
 from nn.weights import Layout, matched
 
 VERSION = 1
@@ -41,7 +41,7 @@ def save(
     if optimizer is not None:
         settings, state = describe(optimizer, tensors, "save")
         metadata["optimizer"] = json.dumps(settings)
-        tensors |= _prefixed(state | _outside(optimizer, tensors))
+        tensors |= _prefixed(state | outside(optimizer, tensors))
     # C order, since safetensors writes an array's memory as it lies, whatever its strides.
     arrays = {key: np.asarray(tensor.data, order="C") for key, tensor in tensors.items()}
     if pairs := [key for key in arrays if arrays[key].dtype.kind == "c"]:
@@ -92,7 +92,7 @@ def load(
         state, finish = prepare(optimizer, tensors, json.loads(metadata["optimizer"]), caller)
     except (KeyError, TypeError, json.JSONDecodeError) as error:
         raise ValueError(f"{caller} has damaged metadata ({error!r}). Nothing was changed.") from error
-    tensors |= _prefixed(state | _outside(optimizer, tensors))
+    tensors |= _prefixed(state | outside(optimizer, tensors))
     ad.state.commit([*matched(tensors, arrays, caller), (ad.random.stream, stream)])
     finish()
 
@@ -105,12 +105,6 @@ def _model_tensors(model: Module, optimizer: Optimizer | None, caller: str) -> d
         if key.startswith(_OPTIMIZER):
             raise ValueError(f"{caller}: keys like {key!r} are kept for the optimizer. Rename the layer.")
     return tensors
-
-
-def _outside(optimizer: Optimizer, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The variables that the optimizer trains and the model does not hold, such as a loss's own."""
-    held = set(tensors.values())
-    return {f"#{i}": tensor for i, tensor in enumerate(optimizer.params or ()) if tensor not in held}
 
 
 def _prefixed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -142,7 +142,7 @@ def _derivative(terms: list[Tensor], sources: list[Source], cotangents: Sequence
 
 
 def _added(arrays: Sequence[Any], caller: str) -> list[Any]:
-    """Each array's sum over the ranks. Integers are added as integers, which is exact at any size."""
+    """Each array's sum over the ranks. Integers are added as int64, since floats would round them."""
     sums = list(arrays)
     for kinds, least in ("fc", np.float32), ("biu", np.int8):
         if chosen := [i for i, array in enumerate(arrays) if array.dtype.kind in kinds]:

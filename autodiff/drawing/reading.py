@@ -221,9 +221,9 @@ class Reader:
                 self.groups[scope] = Group("layer", scope.name, "" if kind == scope.name else kind)
         return self.groups[scope]
 
-    def parameters_of(self, scope: Scope | None) -> dict[Any, str]:
+    def parameters_of(self, scope: Scope) -> dict[Any, str]:
         """The leaves of a layer's parameters, with the layer's names for them."""
-        layer = None if scope is None else scope.subject
+        layer = scope.subject
         if id(layer) not in self.parameters:
             named: Any = getattr(layer, "named_parameters", tuple)()
             self.parameters[id(layer)] = {p._node: name for name, p in dict(named).items() if p._node}

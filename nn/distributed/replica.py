@@ -20,7 +20,7 @@ from autodiff.state import commit, read
 from nn.distributed.packing import WATCHED, Packing, packed, part, update_half
 from nn.module import Module
 from nn.optim import Optimizer
-from nn.optim.saving import describe, prepare
+from nn.optim.saving import describe, outside, prepare
 from nn.weights import matched
 
 _APART = 0xD1342543DE82EF95  # between the ranks' places in the random stream
@@ -53,9 +53,9 @@ class Replica:
         with distributed.together(caller):
             named = {} if self.model is None else self.model.named_tensors()
             self.parameters = [] if self.model is None else self.model.parameters()
-            held, own = set(named.values()), {*self.parameters, *(optimizer.params or ())}
+            own = {*self.parameters, *(optimizer.params or ())}
             self.buffers = [t for t in dict.fromkeys(named.values()) if t not in own]
-            tensors = named | {f"#{i}": t for i, t in enumerate(optimizer.params or ()) if t not in held}
+            tensors = named | outside(optimizer, named)
             settings, state = describe(optimizer, named, caller)
         kinds = {f"the Tensor {key!r}": (t.shape, t.dtype, t.requires_grad) for key, t in tensors.items()}
         distributed.require_same(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import autodiff as ad
 from autodiff import Tensor
 from nn.inputs import check_number
 from nn.module import Module
@@ -42,7 +41,7 @@ class Group:
         if option == "params":
             return [parameter for parameter, _ in self.members]
         if option not in self.option_names:
-            raise KeyError(f"{self.caller}: has no option {option!r}, only {', '.join(self.option_names)}.")
+            raise self._unknown(option)
         return self.rate.item() if option == "lr" else getattr(self, option)
 
     def __setitem__(self, option: str, value: Any) -> None:
@@ -67,9 +66,12 @@ class Group:
         if rate is not None:
             self.rate.assign(rate)
 
+    def _unknown(self, option: str) -> KeyError:
+        return KeyError(f"{self.caller}: has no option {option!r}, only {', '.join(self.option_names)}.")
+
     def _checked(self, option: str, value: Any) -> Any:
         if option not in self.option_names:
-            raise KeyError(f"{self.caller}: has no option {option!r}, only {', '.join(self.option_names)}.")
+            raise self._unknown(option)
         if option in _SWITCHES:
             return bool(value)
         if option == "lr" and isinstance(value, Tensor):
@@ -121,7 +123,7 @@ def variables_in(params: Any, caller: str) -> list[Tensor]:
 
 def split_groups(params: Any, caller: str) -> list[tuple[list[Tensor], dict[str, Any]]]:
     """An optimizer's `params` argument as groups: the variables of each, and the options that it sets."""
-    if isinstance(params, Iterable) and not isinstance(params, ad.Tensor | Module | Mapping | np.ndarray):
+    if isinstance(params, Iterable) and not isinstance(params, Tensor | Module | Mapping | np.ndarray):
         params = list(params)
     given = params if isinstance(params, list) else [params]
     if not (given and all(isinstance(each, Mapping) and "params" in each for each in given)):

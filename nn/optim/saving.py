@@ -19,6 +19,12 @@ def _keys(optimizer: Optimizer, named: Mapping[str, Tensor]) -> dict[Tensor, str
     return keys | {tensor: key for key, tensor in reversed(list(named.items()))}
 
 
+def outside(optimizer: Optimizer, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The variables that the optimizer trains and the model does not hold, such as a loss's own."""
+    held = set(tensors.values())
+    return {f"#{i}": tensor for i, tensor in enumerate(optimizer.params or ()) if tensor not in held}
+
+
 def _state(groups: Iterable[Group], keys: Mapping[Tensor, str]) -> dict[str, Tensor]:
     return {
         f"{keys[parameter]}/{slot}": tensor
