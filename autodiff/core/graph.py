@@ -35,7 +35,7 @@ class Node:
     args: tuple[Any, ...]  # arrays, Python numbers, or Blanks
     params: dict[str, Any]
     parents: tuple[Node | None, ...]  # one per argument; None where it tracks nothing
-    out: Any
+    out: Any  # an array, or a Blank
     order: int  # rises with time, so a node comes after its parents
     spent: bool  # a backward pass has let go of its values
     scope: Scope | None

@@ -17,10 +17,13 @@ R = TypeVar("R")
 
 
 class Tracer(Protocol):
-    """What the core tells a recording (`jit`, `vmap`, `checkpoint`) while one is under way."""
+    """What follows every operation while it is set: a recording, as for `jit`, or the batcher of `vmap`.
+
+    Where the core speaks of a recording, it means any tracer.
+    """
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
-        """Run one operation and note it."""
+        """Run one operation, and note it or batch it."""
 
     def own(self, value: Any) -> Tensor:
         """A Tensor or plain data, as a Tensor whose array the recording knows."""

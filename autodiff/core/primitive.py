@@ -37,9 +37,10 @@ class Primitive:
 
     `rules` has one entry per argument, `rule(g, out, *args, **settings)`, or None where no gradient
     flows; an operation with no derivative has none. One that takes any number of arguments gives
-    `joint` instead, which returns a list. Rules use plain NumPy calls and never branch on values, so they
-    run on arrays and on Tensors alike. The sweep undoes broadcasting and promotion for them. For complex
-    values a rule multiplies by the derivative with no conjugate; the sweep conjugates at both ends.
+    `joint` instead, which returns a list. Rules use plain NumPy calls, so they run on arrays and on Tensors
+    alike, and branch on values only for a short cut that no tracer sees. The sweep undoes broadcasting and
+    promotion for them. For complex values a rule multiplies by the derivative with no conjugate; the sweep
+    conjugates at both ends.
 
     `saves=False` promises that the rules read only the shapes and dtypes of the arguments. `core` gives,
     for an operation on stacks of vectors or matrices, how many trailing axes of each argument it works on.

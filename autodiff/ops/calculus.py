@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autodiff.core.primitive import Kind, Primitive
-from autodiff.ops.conversion import astype, inexact, select
+from autodiff.ops.conversion import astype, conj, inexact, select
 from autodiff.ops.cumulative import cumsum
 from autodiff.ops.indexing import along, gather
 from autodiff.ops.joining import at_least
@@ -178,5 +178,5 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = operand(a), operand(v)
-    v = np.flip(np.conjugate(v) if v.dtype.kind == "c" else v)
+    v = np.flip(conj(v))
     return _in_mode(a, v, mode, "correlate", late=a.size < v.size)

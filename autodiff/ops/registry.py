@@ -226,7 +226,7 @@ def is_numeric(x: Any) -> bool:
 
 
 def weak_operand(x: Any) -> Any:
-    """The same, but a Python number stays one, so that it takes the dtype of the array that it meets."""
+    """Like `operand`, but a Python number stays one, to take the dtype of the array that it meets."""
     return x if type(x) in NUMBERS else operand(x)
 
 

@@ -21,9 +21,8 @@ _NO_BYTES = np.dtype([])
 
 
 def _broadcast(x: Any, shape: tuple[int, ...]) -> Any:
-    if (
-        x.ndim == 0 and min(shape, default=0) >= 0
-    ):  # np.broadcast_to is slow, and every sum's gradient is here
+    # np.broadcast_to is slow, and the gradient of every large sum comes here.
+    if x.ndim == 0 and min(shape, default=0) >= 0:
         return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
     return np.broadcast_to(x, shape)
 

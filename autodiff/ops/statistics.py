@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.ops import cumulative, reduction
 from autodiff.ops.arithmetic import square
-from autodiff.ops.conversion import astype, checked, inexact, select
+from autodiff.ops.conversion import astype, checked, conj, inexact, select
 from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import as_axes, count, kept_shape, masked, mean, summed
 from autodiff.ops.registry import implements, operand, surely_none
@@ -134,7 +134,7 @@ def cov(
         gaps = x - average(x, 1, weights, keepdims=True)
         weighted, total = gaps * weights, np.sum(weights)
         freedom = np.maximum(total - ddof * np.sum(weights * a) / total, 0)
-    return squeeze(gaps @ (np.conjugate(weighted) if x.dtype.kind == "c" else weighted).T / freedom)
+    return squeeze(gaps @ conj(weighted).T / freedom)
 
 
 @implements(np.corrcoef)

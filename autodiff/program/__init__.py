@@ -1,1 +1,1 @@
-"""A recording of operations as data, shared by `jit`, `vmap` and `checkpoint`."""
+"""Recordings of operations as data, for `jit` and `checkpoint`, and the batching rules of `vmap`."""

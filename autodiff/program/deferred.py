@@ -51,7 +51,7 @@ _REPEATED = {
 class Deferred:
     """Gives the results of `program` a gradient. `origins` says where the user wrote each operation."""
 
-    def __init__(self, name: str, program: Program, origins: Mapping[Var, Scope] | None = None) -> None:
+    def __init__(self, name: str, program: Program, origins: Mapping[Var, Scope]) -> None:
         program = prune(program)
         ops = [
             replace(op, primitive=_REPEATED[op.primitive]) if op.primitive in _REPEATED else op
@@ -59,7 +59,7 @@ class Deferred:
         ]
         self.name = name
         self.program = replace(program, ops=ops)
-        self.origins = origins or {}
+        self.origins = origins
         self._tracking: dict[tuple[bool, ...], list[bool]] = {}
 
     def _tracks(self, inputs: tuple[bool, ...]) -> list[bool]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import Blank
-from autodiff.core.mode import current_mode, using
+from autodiff.core.mode import using
 from autodiff.core.origin import calling_line
 from autodiff.core.primitive import NUMBERS, Primitive, apply
 from autodiff.core.tensor import Tensor, as_array, wrap
@@ -41,7 +41,6 @@ class Recorder:
     def __init__(self) -> None:
         self.program = Program()
         self.cells: dict[tuple[int, str], Cell] = {}
-        self.outer = current_mode().tracer
         self._known: dict[int, tuple[weakref.ref[Any], Var]] = {}
         self._borrowed: dict[int, Any] = {}  # our copies of plain arrays, by the id of the original
 

@@ -77,9 +77,8 @@ def checkpoint(f: Function) -> Function:
         tracked += [tensor._logit for tensor in tracked if tensor._logit is not None]
         new = dict(zip(map(id, tracked), segment.fold(tracked)))
         for tensor in tracked:
-            if (
-                tensor._logit is not None
-            ):  # a loss on saturated probabilities needs what the sigmoid was given
+            # A loss on saturated probabilities needs what the sigmoid was given.
+            if tensor._logit is not None:
                 new[id(tensor)]._logit = new.get(id(tensor._logit))
         return unflatten(structure, [new.get(id(leaf), leaf) for leaf in leaves])
 
