@@ -14,7 +14,7 @@ from autodiff.ops.cumulative import cumsum
 from autodiff.ops.indexing import along, gather
 from autodiff.ops.joining import at_least
 from autodiff.ops.reduction import sum
-from autodiff.ops.registry import implements, operand, weak_operand
+from autodiff.ops.registry import implements, operand, surely_none, weak_operand
 from autodiff.ops.shape import broadcast_to, concatenate, moveaxis, ravel, reshape, with_length
 from autodiff.ops.sorting import argsort, searchsorted
 
@@ -125,6 +125,10 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         empty = widths == 0  # of which only a last one is ever chosen, at its end
         slopes, starts = select(empty, 0, diff(fp)) / select(empty, 1, widths), select(empty, fp[1:], fp[:-1])
         values = gather(slopes, i) * (inside - gather(xp, i)) + gather(starts, i)
+        if not surely_none(lost := np.isnan(values)):  # beside a value that is not finite
+            before, after = gather(fp, i), gather(fp, i + 1)
+            known = select(inside == xp[-1], fp[-1], select(inside == gather(xp, i), before, before + after))
+            values = select(lost & ~np.isnan(x) & np.isfinite(gather(widths, i)), known, values)
     values = select(x < xp[0], fp[0] if left is None else left, values)
     return select(x > xp[-1], fp[-1] if right is None else right, values)
 

@@ -103,6 +103,7 @@ def average(
     a = inexact(a)
     weights = astype(weights, np.promote_types(a.dtype, weights.dtype))
     total = summed(weights, axis=axes, keepdims=bool(keepdims))
+    total = checked(total, total != 0, complaint="average: the weights sum to zero.")
     result = summed(a * weights, axis=axes, keepdims=bool(keepdims)) / total
     return (result, broadcast_to(total, result.shape)) if returned else result
 

@@ -1,5 +1,6 @@
 """Inputs that random ones never hit: zeros, ties, infinities, extreme sizes, and calls that must fail."""
 
+import itertools
 import math
 import warnings
 
@@ -261,3 +262,16 @@ def test_small_whole_powers_are_numpys_to_rounding(exponent, dtype):
     power = (ad.Tensor(x) ** exponent).numpy()
     np.testing.assert_array_max_ulp(power[:-1], x[:-1] ** exponent, 2)
     assert np.isnan(power[-1]) and (np.signbit(power) == np.signbit(x**exponent))[:-1].all()
+
+
+@np.errstate(invalid="ignore")
+def test_interp_beside_values_that_are_not_finite_is_numpys():
+    x, knots = np.array([0, 1, 1.5, 2, 2.5, 3, 4, np.nan]), [1, 2, 3]
+    for values in itertools.product([1.0, np.inf, -np.inf, np.nan], repeat=3):
+        ours = np.interp(ad.Tensor(x), knots, values).numpy()
+        np.testing.assert_array_equal(ours, np.interp(x, knots, values), str(values))
+
+
+def test_average_refuses_weights_that_sum_to_zero():
+    with pytest.raises(ValueError, match="sum to zero"):
+        np.average(ad.variable([1.0, 2, 3]), weights=[1, -1, 0])
