@@ -46,7 +46,28 @@ def joined(outputs: list[Any]) -> Any:
     """A model's outputs for several batches as ndarrays, in the tuples or dicts that each batch's came in."""
     flat = [ad.tree.flatten(output) for output in outputs]
     columns = zip(*[map(as_rows, leaves) for leaves, _ in flat])
-    return ad.tree.unflatten(flat[0][1], [np.concatenate(c) if len(c) > 1 else c[0] for c in columns])
+    return ad.tree.unflatten(flat[0][1], map(_stacked, columns))
+
+
+def _stacked(parts: tuple[Any, ...]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    rank = max(1, *(part.ndim for part in parts))  # squeeze() takes the first axis of a batch of one row
+    return np.concatenate([part if part.ndim == rank else part[None] for part in parts])
+
+
+def check_rows(whole: Any, rows: int, start: Any, first_rows: int, values: bool) -> None:
+    """Refuse outputs that were joined from batches, unless they begin as those of the first rows do."""
+    for full, part in zip(ad.tree.flatten(whole)[0], ad.tree.flatten(start)[0]):
+        fits = part.ndim and part.shape[1:] == full.shape[1:] and len(part) * rows == len(full) * first_rows
+        if fits and values and part.dtype.kind == "f":
+            slack = 1e-3 * np.abs(part[np.isfinite(part)]).max(initial=0)
+            fits = np.allclose(full[: len(part)], part, rtol=0, atol=slack, equal_nan=True)
+        if not fits:
+            raise ValueError(
+                "predict: batch_size cuts along axis 0, but this model's inputs or outputs do not have "
+                "independent samples there. Leave batch_size out, or put the batch first throughout."
+            )
 
 
 def check_count(caller: str, name: str, value: Any, least: int = 1) -> int:

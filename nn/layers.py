@@ -123,6 +123,8 @@ class Flatten(Module):
 @ad.operation
 def dropout(x: Any, p: float = 0.5) -> Tensor:
     """Zeroes each element with probability `p`, and scales the rest so that the mean stays."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout: p must be a number from 0 to 1, not {p!r}.")
     x = as_float(x)
     kept = ad.random.uniform(size=x.shape, dtype=np.float32) >= p
     return x * (kept.astype(x.dtype) * (1 / (1 - p) if p < 1 else 0.0))

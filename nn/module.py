@@ -15,7 +15,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Scope, Tensor
-from nn.inputs import as_rows, check_count, joined, several
+from nn.inputs import as_rows, check_count, check_rows, joined, several
 from nn.printing import outline, settings, table
 from nn.weights import Layout, matched
 
@@ -216,12 +216,20 @@ class Module:
     def predict(self, *inputs: Any, batch_size: int | None = None) -> Any:
         """The output in evaluation mode, as an ndarray. `batch_size` limits the rows computed at once."""
         arrays = [as_rows(x) for given in inputs for x in several(given)]
-        batches = [arrays]
-        if batch_size is not None:
-            size = check_count("predict", "batch_size", batch_size)
-            batches = [[x[i : i + size] for x in arrays] for i in range(0, len(arrays[0]) or 1, size)]
+        rows = len(arrays[0]) if batch_size is not None else 0
+        size = rows if batch_size is None else check_count("predict", "batch_size", batch_size)
+
+        def run(start: int, stop: int) -> Any:
+            return self(*[Tensor(x[start:stop]) for x in arrays])
+
         with self.evaluating():
-            return joined([self(*map(Tensor, batch)) for batch in batches])
+            if size >= rows:
+                return joined([self(*map(Tensor, arrays))])
+            across = joined([run(0, size + 1)])  # a batch across the first cut shows whether cutting is safe
+            whole = joined([run(start, start + size) for start in range(0, rows, size)])
+        steps_first = any(not getattr(module, "batch_first", True) for module in self.modules())
+        check_rows(whole, rows, across, size + 1, steps_first)
+        return whole
 
     # Printing.
 

@@ -159,3 +159,29 @@ def test_printing_and_pictures_use_the_layers_names():
 def test_other_libraries_names_give_ours(theirs, ours):
     with pytest.raises(AttributeError, match=ours):
         getattr(nn, theirs)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.GRU(2, 3, batch_first=True),  # its last state has the batch on axis 1
+        lambda: nn.GRU(2, 3, num_layers=2, batch_first=True),
+        lambda: nn.Sequential(nn.GRU(2, 3), lambda out: out[0]),  # axis 0 is time
+    ],
+)
+def test_predict_refuses_to_cut_what_is_not_a_batch(make):
+    with pytest.raises(ValueError, match="batch_size"):
+        make().predict(np.ones((4, 2, 2)), batch_size=2)
+
+
+def test_predict_cuts_a_batch_that_is_moved_inside_or_squeezed():
+    x = np.random.default_rng(0).normal(size=(5, 4, 2))
+    layers = (lambda x: x.swapaxes(0, 1), nn.GRU(2, 1), lambda out: out[0][-1].squeeze())
+    model = nn.Sequential(*layers)
+    np.testing.assert_allclose(model.predict(x, batch_size=2), model.predict(x), atol=1e-6)
+
+
+@pytest.mark.parametrize("p", [-1.0, 50, np.nan])
+def test_dropout_refuses_what_is_no_probability(p):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        nn.dropout(np.ones(3), p)
