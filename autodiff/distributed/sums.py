@@ -142,7 +142,7 @@ def _derivative(terms: list[Tensor], sources: list[Source], cotangents: Sequence
 
 
 def _added(arrays: Sequence[Any], caller: str) -> list[Any]:
-    """Each array's sum over the ranks. Integers are added as int64, since floats would round them."""
+    """Each array's sum over the ranks. Integers are added in 64 bits, since floats would round them."""
     sums = list(arrays)
     for kinds, least in ("fc", np.float32), ("biu", np.int8):
         if chosen := [i for i, array in enumerate(arrays) if array.dtype.kind in kinds]:
@@ -150,7 +150,7 @@ def _added(arrays: Sequence[Any], caller: str) -> list[Any]:
             buffer = _flat([*group, np.zeros(1, least)])
             allreduce(buffer, caller)
             for i, part in zip(chosen, _parts(buffer, group)):
-                sums[i] = part[()]
+                sums[i] = (part.astype(np.uint64) if arrays[i].dtype == np.uint64 else part)[()]
     return sums
 
 

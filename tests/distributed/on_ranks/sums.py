@@ -36,6 +36,7 @@ def check_shares_cover_the_rows_in_order():
 
 def check_total_keeps_types_and_large_integers():
     n = distributed.size()
+    assert total(np.uint64(2**63 * is_last())) == 2**63
     found = total({"a": np.float32([1, 2]), "b": [2**55 + 1, True, 0.1], "c": ad.Tensor(1j)})
     assert_close(found, {"a": np.float32([n, 2 * n]), "b": [n * (2**55 + 1), n, 0.1 * n], "c": n * 1j})
     assert found["b"][0] == n * (2**55 + 1)
