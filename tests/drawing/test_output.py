@@ -97,4 +97,5 @@ def test_any_name_is_text(names):
 def test_the_gallery_script_makes_the_pictures_in_the_docs(tmp_path):
     folder = Path(__file__).parents[2] / "docs" / "images"
     runpy.run_path(str(folder / "regenerate.py"))["main"](tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in folder.glob("*.png")}
+    drawn = {path.name for path in folder.glob("*.png")} - {"speed.png"}  # the benchmarks make that one
+    assert {path.name for path in tmp_path.iterdir()} == drawn

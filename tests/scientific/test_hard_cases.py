@@ -60,7 +60,7 @@ def test_gradient(name, compiled):
         (lambda a: la.eigh(a).eigenvectors[0, 0], TIED),
         (lambda a: ((e := la.eigh(a))[1] * np.log(e[0]) @ e[1].T)[1, 0], np.eye(2)),
         (lambda a: la.svd(a).U[0, 3], np.arange(8.0).reshape(4, 2)),
-        (lambda a: np.sum(la.eigvals(a) ** 2), np.array([[1.0, 1], [0, 1]])),
+        (lambda a: np.sum(la.eigvals(a) ** 2).real, np.array([[1.0, 1], [0, 1]])),
         (lambda a: la.slogdet(a).logabsdet, np.array(SINGULAR, float)),
     ],
 )
