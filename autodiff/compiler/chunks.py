@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from autodiff.compiler.expression import Buffer, Shape, load
 from autodiff.compiler.native.kernel import MOST_CHUNKS
 from autodiff.compiler.native.loop_kernel import Instruction, LoopKernel
-from autodiff.compiler.native.machine import Target
+from autodiff.compiler.native.machine import CACHE_LINE, Target
 from autodiff.compiler.steps import Place, Step, loop_step
 from autodiff.compiler.tasks import Call, Store
 
@@ -18,7 +18,6 @@ _ALONE = 80_000  # less than this does not repay moving half of its data to anot
 _FOLLOWING = 4_000  # but if half of its data is there already, this much repays leaving it there
 _BESIDE_BLAS = 20
 _CHUNK = 160_000
-_CACHE_LINE = 64
 
 
 def _result_size(line: Instruction, shape: Shape) -> int:
@@ -48,7 +47,7 @@ def _split_loop(kernel: LoopKernel, chunks: int) -> tuple[LoopKernel, int]:
     body = list(kernel.body)
     for i, line in enumerate(body):
         if line.op == "reduce" and not line.strides[axis]:
-            size, unit = _result_size(line, kernel.shape), _CACHE_LINE // line.dtype.itemsize
+            size, unit = _result_size(line, kernel.shape), CACHE_LINE // line.dtype.itemsize
             body[i] = line._replace(chunk_stride=1 if size == 1 else math.ceil(size / unit) * unit)
     return kernel._replace(body=tuple(body), split=axis, share=share), math.ceil(kernel.shape[axis] / share)
 

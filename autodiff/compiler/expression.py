@@ -192,6 +192,9 @@ class Formula(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def astype(self, dtype: DType) -> Formula:
+        return Formula(cast(self.expr, dtype), self.shape)
+
     def pick(self, axes: Sequence[int | None], shape: Shape | None = None) -> Formula:
         """The given axes in the given order. None adds an axis along which nothing changes."""
         if shape is None:

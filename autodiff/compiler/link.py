@@ -14,15 +14,14 @@ import numpy as np
 
 from autodiff.compiler.expression import Buffer, Formula, stored
 from autodiff.compiler.memory import plan_memory
+from autodiff.compiler.native.builder import BYTE
 from autodiff.compiler.native.entry import Array, Launch, aligned, make_function
 from autodiff.compiler.native.machine import Loaded, Target, load
 from autodiff.compiler.steps import Step
 from autodiff.compiler.tasks import Call
-from autodiff.core.primitive import PRIMITIVES
 from autodiff.program.ir import Program, conform
 
 _LONG = 500_000  # work, in vector instructions, for which other Python threads are let run
-_BYTE = np.dtype(np.uint8)
 _compiled: weakref.WeakValueDictionary[Any, Loaded] = weakref.WeakValueDictionary()
 _recent: deque[list[Loaded]] = deque(maxlen=8)  # a function that is defined again finds its kernels ready
 
@@ -44,7 +43,7 @@ class _Memory:
 
     def __init__(self, plan: tuple[dict[Buffer, int], int], constants: dict[Buffer, Any], slots: int) -> None:
         self.offsets, size = plan
-        self.workspace, self.constants = aligned((size,), _BYTE), constants
+        self.workspace, self.constants = aligned((size,), BYTE), constants
         self.start = self.workspace.ctypes.data
         self.table = np.zeros(1 + slots, np.int64)
 
@@ -90,7 +89,7 @@ class _Memory:
             for arg in call.args
         ]
         result = self.viewer(stored(call.result, out.shape), True)
-        foreign = PRIMITIVES.get(primitive.name) is not primitive  # it might keep what it is given
+        foreign = not primitive.is_registered  # it might keep what it is given
 
         def run() -> bool:
             values = [arg() for arg in args]

@@ -6,13 +6,12 @@ import bisect
 from collections.abc import Sequence
 
 from autodiff.compiler.expression import Buffer
+from autodiff.compiler.native.machine import CACHE_LINE
 from autodiff.compiler.steps import Step
-
-_CACHE_LINE = 64
 
 
 def _room(buffer: Buffer) -> int:
-    return max(-(-buffer.size * buffer.dtype.itemsize // _CACHE_LINE), 1) * _CACHE_LINE
+    return max(-(-buffer.size * buffer.dtype.itemsize // CACHE_LINE), 1) * CACHE_LINE
 
 
 class _Heap:

@@ -86,6 +86,11 @@ class Primitive:
         kept = tuple([parent if rule else None for parent, rule in zip(parents, self.rules)])
         return kept if any(kept) else None
 
+    @property
+    def is_registered(self) -> bool:
+        """Whether its name can be trusted: a user's primitive may have any name."""
+        return PRIMITIVES.get(self.name) is self
+
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
 

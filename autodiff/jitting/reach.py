@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.primitive import PRIMITIVES, Primitive
+from autodiff.core.primitive import Primitive
 from autodiff.core.tensor import Tensor, _Data
 from autodiff.jitting import objects
 from autodiff.jitting.copies import Copies
@@ -158,7 +158,7 @@ class Reach:
         elif kind.__name__ == "Jitted" and kind.__module__ == "autodiff.jitting.function":
             self.visit(value.__wrapped__, place)
         elif kind is Primitive:
-            if PRIMITIVES.get(value.name) is not value:
+            if not value.is_registered:
                 self.visit((value.forward, value.joint, *value.rules), place)
         elif kind is np.ufunc:
             if value.__name__.endswith("(vectorized)"):

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from autodiff.core.primitive import PRIMITIVES
 from autodiff.program.ir import Op, Program
 
 # Besides ufuncs, the primitives that succeed or fail by their arguments' shapes alone.
@@ -21,7 +20,7 @@ _INFALLIBLE = {
 
 def _may_raise(op: Op) -> bool:
     primitive = op.primitive
-    if PRIMITIVES.get(primitive.name) is not primitive:
+    if not primitive.is_registered:
         return True
     if isinstance(primitive.forward, np.ufunc):
         return primitive.name == "power" and op.out.dtype.kind == "i"

@@ -66,7 +66,7 @@ class _Simplifier:
         primitive, inputs = op.primitive, op.inputs
         if primitive is expect:
             return self.expect(op)
-        if PRIMITIVES.get(primitive.name) is not primitive:
+        if not primitive.is_registered:
             self.program.ops.append(op)  # a user's own
             return op.out
         if primitive.name in _PASSED_THROUGH and inputs[0].dtype == op.out.dtype and op.out.dtype.kind != "c":

@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.graph import Blank, Node
 from autodiff.core.origin import operation_name, scopes, user_line
-from autodiff.core.primitive import PRIMITIVES, apply
+from autodiff.core.primitive import apply
 from autodiff.core.tensor import Tensor, variable, wrap
 from autodiff.testing.probe import Status
 from autodiff.testing.problem import Problem, flat
@@ -66,7 +66,7 @@ def at_line(node: Node) -> str:
 
 def is_built_in(node: Node) -> bool:
     """Whether the operation is one of the library's."""
-    return PRIMITIVES.get(node.primitive.name) is node.primitive
+    return node.primitive.is_registered
 
 
 def audits(problem: Problem) -> Iterator[Audit]:

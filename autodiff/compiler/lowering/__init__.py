@@ -54,7 +54,7 @@ def _constant(array: Any) -> Formula:
 
 def _native(tasks: Tasks, op: Op, args: list[Any]) -> Formula | None:
     primitive = op.primitive
-    if PRIMITIVES.get(primitive.name) is not primitive and primitive is not expect:
+    if not primitive.is_registered and primitive is not expect:
         return None  # a user's own, whatever its name
     for var in (op.out, *op.inputs):
         if var.dtype not in TYPES or 0 in var.shape:

@@ -117,7 +117,7 @@ def _astype(tasks: Tasks, op: Op, x: Formula) -> Formula:
         above = combine("greater", wide, constant(limits.min - 1, FLOAT64), dtype=BOOL)
         below = combine("less", wide, constant(limits.max + 1, FLOAT64), dtype=BOOL)
         tasks.add("check", Formula(combine("bitwise_and", above, below), x.shape), None)
-    return Formula(cast(x.expr, dtype), x.shape)
+    return x.astype(dtype)
 
 
 def reduce(tasks: Tasks, name: str, x: Formula, axes: Shape) -> Formula:
@@ -137,13 +137,13 @@ def reduce(tasks: Tasks, name: str, x: Formula, axes: Shape) -> Formula:
     order = tasks.order(x, reduced=axes)
     wide = FLOAT64 if name == "add" and dtype == FLOAT32 and count > _LONG_SUM else dtype
     result = tasks.empty(shape, wide, order)
-    tasks.add("reduce", Formula(cast(x.expr, wide), x.shape), Formula(result.expr, x.shape), order, name)
-    return Formula(cast(result.expr, dtype), shape)
+    tasks.add("reduce", x.astype(wide), Formula(result.expr, x.shape), order, name)
+    return result.astype(dtype)
 
 
 def _reduction(name: str) -> Rule:
     def rule(tasks: Tasks, op: Op, x: Formula) -> Formula:
-        total = reduce(tasks, name, Formula(cast(x.expr, op.out.dtype), x.shape), op.params["axis"])
+        total = reduce(tasks, name, x.astype(op.out.dtype), op.params["axis"])
         return tasks.reshape(total, op.out.shape)
 
     return rule

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from autodiff.compiler.expression import Formula, cast, strides_of
+from autodiff.compiler.expression import Formula, strides_of
 from autodiff.compiler.lowering.arithmetic import UNROLLED, Rule, combine, reduce
 from autodiff.compiler.native.matmul_kernel import MatmulKernel, Tiling
 from autodiff.compiler.native.solve_kernel import SolveKernel
@@ -61,7 +61,7 @@ def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> 
 
 def _matmul(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
     dtype, batch = op.out.dtype, op.out.shape[:-2]
-    a, b = Formula(cast(a.expr, dtype), a.shape), Formula(cast(b.expr, dtype), b.shape)
+    a, b = a.astype(dtype), b.astype(dtype)
     (m, k), n = a.shape[-2:], b.shape[-1]
     if k <= UNROLLED or m * n * k <= _TINY or dtype.kind != "f":
         return _as_loop(tasks, a, b, batch)
@@ -90,8 +90,8 @@ def _solve_triangular(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula |
     dtype, (*batch, m, n) = op.out.dtype, op.out.shape
     if m > 2 * _DEEP:
         return None
-    a = tasks.store(Formula(cast(a.expr, dtype), a.shape)).broadcast((*batch, m, m))
-    b, x = tasks.dense(Formula(cast(b.expr, dtype), b.shape)), tasks.empty(op.out.shape, dtype)
+    a = tasks.store(a.astype(dtype)).broadcast((*batch, m, m))
+    b, x = tasks.dense(b.astype(dtype)), tasks.empty(op.out.shape, dtype)
     way = slice(None, None, 1 if op.params["lower"] else -1)  # an upper triangle is a lower one, backwards
     rows = [..., way, slice(None)]
     arrays = a.slice([..., way, way]), b.broadcast(x.shape).slice(rows), x.slice(rows)

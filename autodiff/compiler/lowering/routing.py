@@ -24,15 +24,11 @@ from autodiff.compiler.expression import (
     resolve,
 )
 from autodiff.compiler.lowering.arithmetic import Rule, combine
-from autodiff.compiler.native.builder import BOOL, INT32, INT64, UINT64, DType
+from autodiff.compiler.native.builder import BOOL, INT32, INT64, UINT64
 from autodiff.compiler.tasks import Tasks
 from autodiff.program.ir import Op
 
 _MOST_PADDED = 10  # slices that one formula adds up; more are accumulated in memory
-
-
-def _typed(value: Formula, dtype: DType) -> Formula:
-    return Formula(cast(value.expr, dtype), value.shape)
 
 
 def _concatenate(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
@@ -49,7 +45,7 @@ def _concatenate(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
             return Formula(both, shape)
     result = tasks.empty(shape, dtype)
     for part, key in zip(parts, keys):
-        tasks.add("set", _typed(part, dtype), result.slice(key))
+        tasks.add("set", part.astype(dtype), result.slice(key))
     return result
 
 
@@ -105,7 +101,7 @@ def _scratch(tasks: Tasks, value: Formula) -> Formula:
 
 def _assemble(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
     keys, shape, dtype = op.params["keys"], op.out.shape, op.out.dtype
-    parts, size = tuple(_typed(part, dtype) for part in parts), math.prod(shape)
+    parts, size = tuple(part.astype(dtype) for part in parts), math.prod(shape)
     covered = sum(part.size for part in parts)
     tiled = covered == size and _tile_exactly(keys, shape)
     if not (tiled and len(parts) > 1) and len(parts) <= _MOST_PADDED and 3 * covered > len(parts) * size:
@@ -119,7 +115,7 @@ def _assemble(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
 
 
 def _put(tasks: Tasks, op: Op, x: Formula, value: Formula) -> Formula:
-    key, value = op.params["key"], _typed(value, op.out.dtype)
+    key, value = op.params["key"], value.astype(op.out.dtype)
     merged = _padded(value, key, x.shape, x.expr) if 3 * value.size > x.size or not value.expr.cost else None
     if merged is not None:
         return Formula(merged, x.shape)
@@ -161,7 +157,7 @@ def _scatter_add(tasks: Tasks, op: Op, values: Formula, *indices: Formula) -> Fo
 def _scatter(tasks: Tasks, op: Op, x: Formula, values: Formula, index: Formula) -> Formula:
     result = _scratch(tasks, x)
     places = _indexed(tasks, result, [index])
-    tasks.add("set", _typed(values, op.out.dtype).broadcast(places.shape), places, _in_c_order(places))
+    tasks.add("set", values.astype(op.out.dtype).broadcast(places.shape), places, _in_c_order(places))
     return result
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.compiler.native.builder import BOOL, INT32, INT64, DType, Function, Pointer, Value
-from autodiff.compiler.native.machine import Loaded, host, load
+from autodiff.compiler.native.machine import CACHE_LINE, Loaded, host, load
 from autodiff.compiler.native.threads import python_api, run_chunks
 
 # Where things are in Python's and NumPy's objects, in words. `layout_is_known` checks them.
@@ -30,7 +30,6 @@ _RANK, _LENGTHS, _KIND, _EXTRA, _ARRAY_RECORD = range(
     5
 )  # extra: an input's scalar type, an output's allocator
 _FUNCTION, _WORDS, _CHUNKS, _STEP_RECORD = range(4)  # with no chunks, the function is a Python callable
-_ALIGNMENT = 64
 
 
 class Array(NamedTuple):
@@ -46,8 +45,8 @@ class Launch(NamedTuple):
 
 def aligned(shape: tuple[int, ...], dtype: DType) -> Any:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    memory = np.empty(int(np.prod(shape)) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    memory = np.empty(int(np.prod(shape)) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 def layout_is_known() -> bool:

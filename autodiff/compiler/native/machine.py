@@ -11,6 +11,8 @@ import llvmlite.binding as llvm
 
 from autodiff.compiler.native.builder import DType, Function
 
+CACHE_LINE = 64  # bytes
+
 
 @dataclass(frozen=True)
 class Target:
