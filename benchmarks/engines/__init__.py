@@ -62,8 +62,8 @@ def namespace(base: ModuleType, **own: Any) -> Any:
     """The module `base`, with the following names, each the engine's `own` or else a plain formula.
 
     relu, sigmoid, softplus, softmax(x, axis), logsumexp(x, axis), cross_entropy(logits, labels),
-    dense(x, weight, bias), attend(q, k, v), lookup(table, rows), solve_lower(triangle, vector),
-    norm(x, axis), special(), the module that has gammaln,
+    dense(x, weight, bias), attend(q, k, v), lookup(table, rows), segment_sum(values, rows, count),
+    solve_lower(triangle, vector or matrix), norm(x, axis), special(), the module that has gammaln,
     and scan(body, carry, xs, unroll=1), a loop that returns its last carry. Only JAX has a use for `unroll`.
     """
     xp: Any = ModuleType("xp")

@@ -33,6 +33,7 @@ class Jitted(Engine):
         softmax=jax.nn.softmax,
         logsumexp=jax.nn.logsumexp,
         cross_entropy=_cross_entropy,
+        segment_sum=jax.ops.segment_sum,
         norm=jnp.linalg.norm,
         solve_lower=partial(linalg.solve_triangular, lower=True),
         scan=_scan,

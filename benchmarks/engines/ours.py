@@ -14,6 +14,12 @@ from benchmarks.engines import Engine, Job, argnums, namespace, sample_axes
 from benchmarks.workload import Adam, Step, Workload
 
 
+def _segment_sum(values: Any, rows: Any, count: int) -> Any:
+    totals = np.zeros_like(values, shape=(count, *values.shape[1:]))
+    np.add.at(totals, rows, values)
+    return totals
+
+
 class Plain(Engine):
     xp = namespace(
         np,
@@ -24,6 +30,7 @@ class Plain(Engine):
         softmax=ad.softmax,
         logsumexp=ad.logsumexp,
         cross_entropy=nn.cross_entropy,
+        segment_sum=_segment_sum,
         norm=np.linalg.norm,
         solve_lower=np.linalg.solve,  # NumPy has no triangular solve, and SciPy's takes no Tensors
         special=partial(import_module, "scipy.special"),  # so that no other case runs with SciPy loaded

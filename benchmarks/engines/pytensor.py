@@ -21,6 +21,10 @@ def _cross(a: Any, b: Any) -> Any:
     return pt.stack([a[:, i] * b[:, j] - a[:, j] * b[:, i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1)
 
 
+def _segment_sum(values: Any, rows: Any, count: int) -> Any:
+    return pt.zeros((count, *values.shape[1:]), values.dtype)[rows].inc(values)
+
+
 def _scan(body: Any, carry: Any, xs: Any, unroll: int = 1) -> Any:
     several = isinstance(carry, tuple)
     states = pytensor.scan(
@@ -43,6 +47,8 @@ class Numba(Engine):
         softmax=pt.special.softmax,
         cross_entropy=_cross_entropy,
         cross=_cross,
+        amax=pt.max,
+        segment_sum=_segment_sum,
         norm=lambda x, axis: pt.sqrt(pt.sum(x**2, axis)),  # the gradient of its own raises a TypeError
         solve_lower=partial(pt.linalg.solve_triangular, lower=True, check_finite=False),
         scan=_scan,

@@ -13,6 +13,16 @@ from benchmarks.engines import Engine, Job, argnums, namespace, sample_axes
 from benchmarks.workload import Adam, Jacobian, Step, Workload
 
 
+def _segment_sum(values: Any, rows: Any, count: int) -> Any:
+    return values.new_zeros(count, *values.shape[1:]).index_add_(0, rows, values)
+
+
+def _solve_lower(triangle: Any, b: Any) -> Any:
+    if b.ndim == 1:
+        return _solve_lower(triangle, b[:, None])[:, 0]
+    return torch.linalg.solve_triangular(triangle, b, upper=False)
+
+
 class Eager(Engine):
     xp = namespace(
         torch,
@@ -23,7 +33,8 @@ class Eager(Engine):
         cross=torch.linalg.cross,
         lookup=lambda table, rows: table.index_select(0, rows),  # its backward is faster than indexing's
         norm=torch.linalg.vector_norm,
-        solve_lower=lambda a, b: torch.linalg.solve_triangular(a, b[:, None], upper=False)[:, 0],
+        solve_lower=_solve_lower,
+        segment_sum=_segment_sum,
         special=lambda: torch.special,
     )
     nn = namespace(torch.nn, Dense=torch.nn.Linear)
