@@ -13,6 +13,7 @@ from autodiff.core.mode import using
 from autodiff.core.origin import Line
 from autodiff.core.tensor import Tensor, store
 from autodiff.core.views import _memory
+from autodiff.jitting.agreement import agree, disagreement, is_close
 from autodiff.jitting.compiled import MISS, Compiled, assemble, numpy_raises
 from autodiff.jitting.errors import Doubt, Refusal, Setback
 from autodiff.jitting.guards import MAX_COMPARED, Guards
@@ -20,7 +21,7 @@ from autodiff.jitting.inputs import Inputs, Policy, given, place_of
 from autodiff.jitting.path import Path
 from autodiff.jitting.reach import Reach
 from autodiff.jitting.recording import OUTER_GRAPH, Rehearsal, State
-from autodiff.jitting.results import Results, agree, disagreement
+from autodiff.jitting.results import Results
 from autodiff.jitting.watch import Watch, another_way
 
 
@@ -99,10 +100,12 @@ class Attempt:
         result = self._rehearse(inputs)
         # If another thread drew random numbers meanwhile, the values cannot be compared.
         stream = id(random.stream), "_data"
-        if stream in rehearsal.written and not agree(self.after[stream], rehearsal.written[stream]):
+        if stream in rehearsal.written and not is_close(self.after[stream], rehearsal.written[stream]):
             rehearsal.comparable = False
         for key, value in self.after.items() if rehearsal.comparable else ():
-            if key != stream and not agree(value, rehearsal.written.get(key, self.before.get(key))):
+            if key != stream and not agree(
+                value, rehearsal.written.get(key, self.before.get(key)), rehearsal
+            ):
                 raise disagreement()
         return assemble(name, inputs, Results(inputs, self.result, result))
 

@@ -32,6 +32,8 @@ class Rehearsal(Recorder):
         self.before = before
         self.start = next_order()
         self.written: State = {}
+        self.given: list[Any] = []  # the value of each input
+        self.from_rules: set[Var] = set()  # the values that a backward pass computed, and so rounded
         self.varying: set[Var] = set()  # the values that depend on an input
         self.assigned: dict[Var, Cell] = {}  # the values that variables took on
         self.origins: dict[Var, Scope] = {}  # of the tracked values, for blaming a NaN on the user's line
@@ -45,6 +47,7 @@ class Rehearsal(Recorder):
     def input(self, value: Any) -> tuple[Any, Var]:
         array, var = super().input(value)
         self.varying.add(var)
+        self.given.append(array)
         return array, var
 
     def stand_in(self, kind: type[Tensor], value: Any) -> tuple[Tensor, Var]:
@@ -95,7 +98,8 @@ class Rehearsal(Recorder):
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Tensor:
         scope = current_scope()
-        if scope is not None and scope.kind == "backward" and scope.subject.order < self.start:
+        in_rule = scope is not None and scope.kind == "backward"
+        if in_rule and scope.subject.order < self.start:  # type: ignore[union-attr]
             raise Refusal(OUTER_GRAPH, users_line())
         if len(self.program.ops) >= MAX_OPERATIONS:
             raise TooLarge(f"it runs more than {MAX_OPERATIONS:,} operations", users_line())
@@ -111,6 +115,8 @@ class Rehearsal(Recorder):
         op = self.program.ops[-1]
         if not self.varying.isdisjoint(op.inputs):
             self.varying.add(op.out)
+        if in_rule and primitive.kind in (Kind.ELEMENTWISE, Kind.MULTILINEAR):
+            self.from_rules.add(op.out)
         if op.tracked:
             self.origins[op.out] = Scope(primitive.name, "function")
         elif all(isinstance(arg, Plain) or not isinstance(arg, Tensor) for arg in args):

@@ -15,9 +15,10 @@ from autodiff.core.mode import using
 from autodiff.core.primitive import NO_PARAMS, Kind, Primitive, make_node
 from autodiff.core.tensor import Tensor
 from autodiff.core.views import origin_of
+from autodiff.jitting.agreement import agree, disagreement
 from autodiff.jitting.aliases import leaves, lineage, unknown_view, view_again
 from autodiff.jitting.copies import parts, rebuild
-from autodiff.jitting.errors import Doubt, Refusal
+from autodiff.jitting.errors import Refusal
 from autodiff.jitting.guards import ATOMS, same_value
 from autodiff.jitting.inputs import Inputs, is_view_of_sigmoid
 from autodiff.jitting.standins import Borrowed, is_array
@@ -25,24 +26,6 @@ from autodiff.ops.registry import OPERATIONS
 from autodiff.program.ir import Var
 
 _compiled = Primitive("jit", lambda x: x, lambda g, out, x: g, kind=Kind.OPAQUE, register=False)
-
-
-def agree(real: Any, rehearsed: Any) -> bool:
-    """Whether two arrays differ by no more than a different order of rounding could explain."""
-    if real is None or rehearsed is None or real is rehearsed:
-        return real is rehearsed
-    real, rehearsed = np.asarray(real), np.asarray(rehearsed)
-    if (real.shape, real.dtype) != (rehearsed.shape, rehearsed.dtype):
-        return False
-    if (real == rehearsed).all() or real.dtype.kind not in "fc":
-        return bool((real == rehearsed).all())
-    with np.errstate(all="ignore"):
-        tolerance = (1 + np.abs(real[np.isfinite(real)]).max(initial=0)) * np.finfo(real.dtype).eps ** (1 / 3)
-        return bool(np.allclose(real, rehearsed, 0, tolerance, equal_nan=True))
-
-
-def disagreement() -> Refusal:
-    return Doubt("it gives another result when its arrays and numbers are Tensors")
 
 
 class Results:
@@ -115,7 +98,7 @@ class Results:
         value = self.rehearsal.own(rehearsed)
         expected = np.asarray(real._data if type(real) is Tensor else real)
         alike = (expected.shape, expected.dtype) == (value.shape, value.dtype)
-        if not (agree(expected, value._data) if self.rehearsal.comparable else alike):
+        if not (agree(expected, value._data, self.rehearsal) if self.rehearsal.comparable else alike):
             raise disagreement()
         var = self.rehearsal.var(value)
         if type(real) is Tensor:

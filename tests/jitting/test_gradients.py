@@ -170,3 +170,14 @@ def test_gradcheck_sees_through_jit():
         for _ in range(3):
             loss()
         assert ad.gradcheck(loss, wrt=model.parameters())
+
+
+@pytest.mark.parametrize("width", [1, 32])
+def test_a_step_compiles_though_adam_magnifies_a_gradient_that_is_only_rounding(width):
+    ad.seed(0)
+    model = nn.Sequential(nn.Dense(5, width), nn.BatchNorm1d(width), nn.Tanh(), nn.Dense(width, 1))
+    optimizer = nn.Adam(model.parameters(), lr=0.1)
+    x = np.random.default_rng(0).normal(size=(300, 5)).astype(np.float32)
+    step = ad.jit(lambda x: optimizer.minimize(nn.mse(model(x), x[:, :1])), strict=True)
+    losses = [step(x).item() for _ in range(4)]
+    assert len(step.executables) == 1 and losses[-1] < losses[0]
