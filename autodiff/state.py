@@ -11,9 +11,9 @@ from typing import Any
 
 from autodiff.core.backward import gradients, leading_to, require_finite, seed_of
 from autodiff.core.cotangent import all_finite
-from autodiff.core.graph import SMALL, Leaf, ancestry, release
+from autodiff.core.graph import SMALL, Leaf, Node, ancestry, release
 from autodiff.core.mode import current_mode
-from autodiff.core.tensor import Tensor, load, store
+from autodiff.core.tensor import Tensor, load, set_all, store
 from autodiff.ops.activation import before_sigmoid
 
 __all__ = ["all_finite", "before_sigmoid", "commit", "loss_gradients", "read", "take_gradients"]
@@ -29,13 +29,15 @@ def commit(updates: Iterable[tuple[Tensor, Any]]) -> None:
 
     The values are not copied: each must be a fresh result, of its leaf's shape and dtype.
     """
-    writes = []
+    writes, bare = [], current_mode().tracer is None
     for tensor, value in updates:
         old = tensor._data
-        if value.shape != old.shape or value.dtype != old.dtype:
-            value = tensor._conform(value, "commit")
+        if type(value) is not type(old) or value.shape != old.shape or value.dtype is not old.dtype:
+            if value.shape != old.shape or value.dtype != old.dtype:
+                value = tensor._conform(value, "commit")
+            bare = bare and not isinstance(value, Tensor)
         writes += tensor._assignment(value)
-    store(writes)
+    (set_all if bare else store)(writes)
 
 
 def loss_gradients(
@@ -49,20 +51,25 @@ def loss_gradients(
     seeds = seed_of(loss, "minimize")
     nodes = every = ancestry(seeds)
     leaves: dict[Any, Any] = {}
-    others, chosen = False, None if variables is None else set(variables)
+    for variable in _variables_among(nodes) if variables is None else variables:
+        if type(variable._node) is Leaf:
+            leaves[variable._node] = variable
     for node in nodes:
-        if type(node) is Leaf:
-            variable = node.tensor()
-            if variable is not None and (chosen is None or (variable in chosen and variable._node is node)):
-                leaves[node] = variable
-            else:
-                others = True
-    if others:
-        nodes = leading_to(nodes, leaves)
+        if not node.parents and node not in leaves:
+            nodes = leading_to(nodes, leaves)
+            break
     found = gradients(nodes, seeds, leaves, non_finite="raise", keep=SMALL if free else -1)
     if free:
         release(every)
-    return {variable: found[leaf] for leaf, variable in leaves.items() if leaf in found}
+    by_variable = {}
+    for leaf, variable in leaves.items():
+        if leaf in found:
+            by_variable[variable] = found[leaf]
+    return by_variable
+
+
+def _variables_among(nodes: Iterable[Node]) -> list[Tensor]:
+    return [variable for node in nodes if type(node) is Leaf and (variable := node.tensor()) is not None]
 
 
 def take_gradients(variables: Iterable[Tensor]) -> dict[Tensor, Any]:

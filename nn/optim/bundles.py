@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from autodiff import Tensor
 
 Update = TypeVar("Update", bound=Callable[..., Any])
-# A parameter and its state; then its value, its gradient and the values of that state.
-Job = tuple[tuple[Tensor, ...], tuple[Any, ...]]
+# A parameter, its state, and then as a list its value, its gradient and the values of that state.
+Job = tuple[Tensor, tuple[Tensor, ...], list[Any]]
 _SMALL = 8192  # elements
+_concatenate = inspect.unwrap(np.concatenate)  # without the search for overrides
 
 
 def elementwise(update: Update) -> Update:
@@ -21,30 +24,38 @@ def elementwise(update: Update) -> Update:
     return update
 
 
-def bundle_key(arrays: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """What the jobs of one bundle share: a dtype and a step count. None for a job that is best done alone."""
-    value = arrays[0]
-    if type(value) is not np.ndarray or not value.ndim or value.size > _SMALL or value.dtype.kind != "f":
-        return None
-    key: tuple[Any, ...] = (value.dtype,)
-    for state in arrays[2:]:
-        if not state.ndim:
-            key += (float(state),)
-    return key
+def bundle(jobs: Sequence[Job], counter: int | None) -> tuple[list[Job], list[Job]]:
+    """The small jobs with the first one's dtype and step count, which is at `counter`, and then the rest."""
+    together: list[Job] = []
+    alone: list[Job] = []
+    first = None
+    for job in jobs:
+        value = job[2][0]
+        if type(value) is ndarray and value.ndim and value.size <= _SMALL:
+            kind = value.dtype, counter and job[2][counter]
+            if first is None and value.dtype.kind == "f":
+                first = kind
+            if kind == first:
+                together.append(job)
+                continue
+        alone.append(job)
+    return together, alone
 
 
-def bundled(jobs: Sequence[Job]) -> list[Any]:
+def joined(jobs: Sequence[Job]) -> list[Any]:
     """The jobs' values end to end, then their gradients, then each piece of their state."""
-    columns = zip(*[arrays for _, arrays in jobs])
-    return [np.concatenate(column, None) if column[0].ndim else column[0] for column in columns]
+    columns = zip(*[arrays for _, _, arrays in jobs])
+    return [_concatenate(column, None) if column[0].ndim else column[0] for column in columns]
 
 
-def unbundled(jobs: Sequence[Job], results: Sequence[Any]) -> list[tuple[Tensor, Any]]:
+def parted(jobs: Sequence[Job], results: Sequence[Any]) -> list[tuple[Tensor, Any]]:
     """Each Tensor of the jobs, with its part of the results."""
-    updates, stop = [], 0
-    for tensors, arrays in jobs:
-        start, shape = stop, arrays[0].shape
-        stop += arrays[0].size
-        for tensor, result in zip(tensors, results):
-            updates.append((tensor, result[start:stop].reshape(shape) if result.ndim else result))
+    updates, start = [], 0
+    for parameter, state, arrays in jobs:
+        shape, part = arrays[0].shape, slice(start, start + arrays[0].size)
+        for tensor, result in zip((parameter, *state), results):
+            if result.ndim:
+                result = result[part] if len(shape) == 1 else result[part].reshape(shape)
+            updates.append((tensor, result))
+        start = part.stop
     return updates

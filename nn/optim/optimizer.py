@@ -10,7 +10,7 @@ import numpy as np
 from autodiff import Tensor
 from autodiff.state import all_finite, commit, loss_gradients, read, take_gradients
 from nn.inputs import as_tensor, check_number
-from nn.optim.bundles import Job, bundle_key, bundled, unbundled
+from nn.optim.bundles import Job, bundle, joined, parted
 from nn.optim.clipping import clipped_by_norm, clipped_by_value
 from nn.optim.group import Group, Member, split_groups
 from nn.optim.saving import describe, prepare
@@ -144,44 +144,42 @@ class Optimizer:
             self.param_groups[0].members += newcomers
 
     def _updates(
-        self, group: Group, lr: Any, members: Sequence[Member], gradients: Mapping[Tensor, Any]
+        self, group: Any, lr: Any, members: Sequence[Member], gradients: Mapping[Tensor, Any]
     ) -> list[tuple[Tensor, Any]]:
         """The new value of each member that has a gradient, and of its state."""
-        updates: list[tuple[Tensor, Any]] = []
-        alone: list[Job] = []
-        bundles: dict[Any, list[Job]] = {}
-        can_bundle = hasattr(self.update, "is_elementwise")
+        jobs: list[Job] = []
         for parameter, state in members:
             if (gradient := gradients.get(parameter)) is not None:
-                job = (parameter, *state), (read(parameter), gradient, *map(read, state))
-                if can_bundle and (key := bundle_key(job[1])):
-                    bundles.setdefault(key, []).append(job)
-                else:
-                    alone.append(job)
-        for jobs in bundles.values():
-            if len(jobs) > 1 and (results := self._updated(group, lr, *bundled(jobs))):
-                updates += unbundled(jobs, results)
-            else:
-                alone += jobs
-        for tensors, arrays in alone:
-            if not (results := self._updated(group, lr, *arrays)):
-                title = "a variable" if tensors[0].name is None else repr(tensors[0].name)
+                arrays = [read(parameter), -gradient if group.maximize else gradient]
+                for tensor in state:
+                    arrays.append(read(tensor))
+                jobs.append((parameter, state, arrays))
+        updates: list[tuple[Tensor, Any]] = []
+        # A rule with no state is so short that it takes many parameters to repay joining them.
+        if len(jobs) > (1 if group.slots else 8) and hasattr(self.update, "is_elementwise"):
+            counter = 2 + list(group.slots).index("step") if "step" in group.slots else None
+            together, alone = bundle(jobs, counter)
+            if len(together) > 1 and all_finite(results := self.update(group, lr, *joined(together))):
+                updates, jobs = parted(together, results), alone
+        for parameter, state, arrays in jobs:
+            update = self._update_complex if arrays[0].dtype.kind == "c" else self.update
+            results = update(group, lr, *arrays) if state else update(group, lr, arrays[0], arrays[1])
+            if not all_finite(results):
+                title = "a variable" if parameter.name is None else repr(parameter.name)
                 raise FloatingPointError(
-                    f"{type(self).__name__}: updating {title} of shape {tensors[0].shape} would give a value "
+                    f"{type(self).__name__}: updating {title} of shape {parameter.shape} would give a value "
                     "that is not finite, so nothing was changed. Lower lr, scale the data, or set clip_norm."
                 )
-            updates += zip(tensors, results)
+            updates.append((parameter, results[0]))
+            if state:
+                updates += zip(state, results[1:])
         return updates
 
-    def _updated(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...] | None:
-        """What `update` gives, or None if that is not finite."""
-        is_complex = value.dtype.kind == "c"
-        if is_complex:
-            value, gradient = (np.stack([z.real, z.imag], -1) for z in (value, gradient))
-        results = self.update(group, lr, value, -gradient if group.maximize else gradient, *state)
-        if not all_finite(results):
-            return None
-        return (results[0][..., 0] + results[0][..., 1] * 1j, *results[1:]) if is_complex else results
+    def _update_complex(self, group: Any, lr: Any, value: Any, gradient: Any, *state: Any) -> tuple[Any, ...]:
+        """`update` of the real and imaginary parts."""
+        value, gradient = (np.stack([z.real, z.imag], -1) for z in (value, gradient))
+        value, *rest = self.update(group, lr, value, gradient, *state)
+        return value[..., 0] + value[..., 1] * 1j, *rest
 
     def _newcomers(self, gradients: Mapping[Tensor, Any]) -> tuple[Member, ...]:
         group = self.param_groups[0]

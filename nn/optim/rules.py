@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from nn.optim.bundles import elementwise
 from nn.optim.optimizer import Optimizer
@@ -19,9 +20,8 @@ def _decayed(group: Any, value: Any, gradient: Any) -> Any:
 
 
 def _cast(number: Any, like: Any) -> Any:
-    if type(number) is np.float64:
-        return like.dtype.type(number)
-    return number.astype(like.dtype)
+    """A Python float takes the dtype of what it meets."""
+    return float(number) if type(number) is float64 else number.astype(like.dtype)
 
 
 def _average(old: Any, new: Any, memory: float) -> Any:
