@@ -1,5 +1,6 @@
 """The quick ways that bare arrays take must agree with the general ones."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -98,3 +99,41 @@ def test_an_overflow_names_its_own_parameter():
     with pytest.raises(FloatingPointError, match="'b'"):
         nn.SGD([a, b], lr=1.0).apply_gradients({a: np.ones(1), b: np.full(1, -1e308)})
     assert a.item() == 1
+
+
+@pytest.mark.parametrize("name", ["sum", "max", "min"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("axis", [0, 2, 3])
+def test_a_short_axis_is_reduced_to_the_bits_that_numpy_gives(name, dtype, axis):
+    x = RNG.normal(size=(2, 300, 7, 3)).astype(dtype)
+    x[:, 0], x[0, 1, 2, 1], x[1, 2, 0, 0] = -0.0, np.nan, -np.inf
+    for data in (x, x[:, ::-1], np.asfortranarray(x)):
+        found, wanted = getattr(ad.tensor(data), name)(axis).numpy(), getattr(data, name)(axis)
+        np.testing.assert_array_equal(found, wanted, strict=True)
+        np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(wanted[wanted == 0]))
+
+
+@pytest.mark.parametrize("kept", list(itertools.product([False, True], repeat=4)))
+@pytest.mark.parametrize("summed", [None, 0, 3, (1, 2)])
+def test_large_broadcasts_are_undone_on_any_axes(kept, summed):
+    data = RNG.normal(size=(30, 4, 25, 3))
+    x = RNG.normal(size=[n if keep else 1 for n, keep in zip(data.shape, kept)])
+    weights = RNG.normal(size=np.shape(data.sum(summed)))
+
+    def f(x):
+        return np.sum(np.sum(3 * (data - x) ** 2 - x, summed) * weights)
+
+    spread = weights if summed is None else np.expand_dims(weights, summed)
+    wanted = (spread * (6 * (x - data) - 1)).sum(tuple(np.flatnonzero(~np.array(kept))), keepdims=True)
+    np.testing.assert_allclose(ad.grad(f)(x), wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize("offset", [1.0, np.ones(40_000)])
+def test_a_nan_is_traced_through_large_results_that_were_let_go(offset):
+    x = ad.variable(np.linspace(-1, 1, 40_000))
+    with np.errstate(invalid="ignore"):
+        drawn, loss = (np.sum((2 * (np.log(x * 3 + 2) - offset) + 1) ** 2) for _ in range(2))
+    log = next(line for line in str(ad.draw(drawn)).splitlines() if "log" in line)
+    assert "value -9.5 … 1.61, 6,667 NaN" in log and "begins here" in log
+    with pytest.warns(RuntimeWarning, match="log at .* gave NaN or infinity from finite inputs"):
+        loss.backward()

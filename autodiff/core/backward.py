@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from contextvars import copy_context
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from numpy import float64, ndarray
 
 from autodiff.core.blame import GradientWarning as GradientWarning
 from autodiff.core.blame import blame, report
@@ -20,13 +22,14 @@ from autodiff.core.cotangent import (
     all_finite,
     as_tensors,
     fit,
+    once_each,
     spent_error,
 )
 from autodiff.core.graph import SMALL, Leaf, Node, ancestry, release
 from autodiff.core.mode import current_mode, set_grad
 from autodiff.core.origin import SCOPE, Scope
-from autodiff.core.primitive import Primitive
-from autodiff.core.sums import vdot
+from autodiff.core.primitive import Kind, passed_on
+from autodiff.core.sums import ROW, vdot
 from autodiff.core.tensor import Tensor, load, store
 
 
@@ -41,8 +44,7 @@ def sweep(
     cotangents: dict[Node | None, Any] = dict.fromkeys(nodes)
     cotangents.update(seeds)  # type: ignore[arg-type]
     pieces: dict[Node | None, list[Piece]] = {}
-    found = {}
-    double, ndarray, whole = np.float64, np.ndarray, Scope("backward") if lifted else None
+    found, whole = {}, Scope("backward") if lifted else None
     try:
         for node in reversed(nodes):
             g = cotangents.pop(node)
@@ -53,54 +55,67 @@ def sweep(
             parents = node.parents
             if node in targets:
                 found[node] = g
-                if parents and cotangents.keys().isdisjoint(parents):
+                if not parents or cotangents.keys().isdisjoint(parents):
                     continue
-            if not parents:
+            elif not parents:
                 continue
             if node.spent:
                 raise spent_error(node)
-            primitive, params, out, args = node.primitive, node.params, node.out, node.args
-            if keep > 0 and (type(g) is double or g.size <= keep):
+            rules: Any = node.primitive.rules
+            size = 1 if type(g) is float64 else g.size
+            if size <= keep:
                 node.grad = g._data if lifted and isinstance(g, Tensor) else g
+            elif size > ROW and _repeats(node, g):
+                rules = [rule if rule is passed_on else partial(once_each, rule) for rule in rules]
+            out, args, params = node.out, node.args, node.params
             if whole:
                 SCOPE.set(RuleScope(node, whole))
                 out, args = as_tensors(node)
-            rules: Any = primitive.rules
-            joint: Any = None if rules else primitive.joint(g, out, *args, **params)  # type: ignore[misc]
+            joint: Any = None if rules else node.primitive.joint(g, out, *args, **params)  # type: ignore[misc]
             i = -1
             for parent in parents:
                 i += 1
-                if parent is None or parent not in cotangents:
+                if parent not in cotangents:
                     continue
                 arg = args[i]
                 if not rules:
                     c = joint[i]
+                elif (rule := rules[i]) is passed_on:
+                    c = g
                 elif params or len(args) > 2:
-                    c = rules[i](g, out, *args, **params)
+                    c = rule(g, out, *args, **params)
                 elif len(args) == 1:  # unpacking would double the cost of these calls
-                    c = rules[i](g, out, arg)
-                elif type(g) is ndarray and type(arg) is double and _is_scaling(primitive, g, args[1 - i]):
+                    c = rule(g, out, arg)
+                elif type(arg) is float64 and type(g) is ndarray and _is_scaling(node, g, args[1 - i]):
                     c = vdot(g, args[1 - i])
                 else:
-                    c = rules[i](g, out, args[0], args[1])
-                earlier = cotangents[parent]
-                if type(c) is double and type(arg) is double:
-                    cotangents[parent] = c if earlier is None else earlier + c
-                elif type(c) is Piece:
-                    pieces.setdefault(parent, []).append(c)
-                elif c is not None:
+                    c = rule(g, out, args[0], args[1])
+                if type(c) is not float64 or type(arg) is not float64:
+                    if c is None:
+                        continue
+                    if type(c) is Piece:
+                        pieces.setdefault(parent, []).append(c)
+                        continue
                     if c.shape != arg.shape or c.dtype is not arg.dtype:
                         c = fit(c, arg)
-                    cotangents[parent] = c if earlier is None else add(earlier, c, rules and c is not g)
+                earlier = cotangents[parent]
+                if earlier is not None:
+                    c = earlier + c if type(c) is float64 else add(earlier, c, rules and c is not g)
+                cotangents[parent] = c
     finally:
         if whole:
             SCOPE.set(whole.parent)
     return found
 
 
-def _is_scaling(primitive: Primitive, g: Any, other: Any) -> bool:
+def _repeats(node: Node, g: Any) -> bool:
+    """Whether the node's rules would do the same work for many elements of `g`."""
+    return type(g) is ndarray and 0 in g.strides and node.primitive.kind is Kind.ELEMENTWISE
+
+
+def _is_scaling(node: Node, g: Any, other: Any) -> bool:
     """Whether a number multiplied this real array, so that its gradient is one dot product."""
-    return primitive.name == "multiply" and g.dtype.char == "d" and g.ndim > 0 and g.shape == other.shape
+    return node.primitive.name == "multiply" and g.dtype.char == "d" and g.ndim > 0 and g.shape == other.shape
 
 
 def leading_to(nodes: Sequence[Node], targets: Collection[Node]) -> list[Node]:
@@ -164,7 +179,7 @@ def _explained(
 
 def _conjugates(values: dict[Node, Any]) -> dict[Node, Any]:
     for value in values.values():
-        if type(value) is not np.float64 and value.dtype.kind == "c":
+        if type(value) is not float64 and value.dtype.kind == "c":
             return {node: np.conjugate(g) if g.dtype.kind == "c" else g for node, g in values.items()}
     return values
 

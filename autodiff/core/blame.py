@@ -17,6 +17,7 @@ from autodiff.core.graph import Blank, Leaf, Node
 from autodiff.core.mode import P, R, current_mode, using
 from autodiff.core.origin import is_library, operation_name, scopes, user_line
 from autodiff.core.primitive import Kind
+from autodiff.core.saving import restore_non_finite
 from autodiff.core.tensor import Tensor
 
 
@@ -139,6 +140,7 @@ class _Search(CarefulSweep):
 def blame(nodes: Sequence[Node], seeds: dict[Node, Any], targets: Collection[Node]) -> Fault | None:
     """Where the NaN or infinity in these gradients began, or None if they have none. Marks the node."""
     search = _Search()
+    restore_non_finite(nodes)
     with using(grad=False), np.errstate(all="ignore"):
         search.faults = {node: Fault(None, _GIVEN) for node, seed in seeds.items() if _is_bad(seed)}
         spoiled = [node for node, g in search.gradients(nodes, seeds, targets).items() if _is_bad(g)]

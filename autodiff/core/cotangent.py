@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy import float32, float64, ndarray
 
 from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import Scope, operation_name, user_line
-from autodiff.core.sums import sum_keeping, sum_leading, vdot
+from autodiff.core.sums import ROW, compact, short_vdot, sum_keeping, sum_leading, vdot
 from autodiff.core.tensor import Tensor, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
@@ -36,7 +37,7 @@ class Piece:
 
 def add(total: Any, term: Any, fresh: Any) -> Any:
     """`total + term`. `fresh` says that if `term` has memory of its own, nothing else holds it."""
-    if fresh and type(term) is np.ndarray is type(total) and term.base is None and term.ndim:
+    if fresh and type(term) is ndarray is type(total) and term.base is None and term.ndim:
         term += total  # for a large array, new memory costs more than the addition
         return term
     return total + term
@@ -56,20 +57,25 @@ def add_pieces(pieces: list[Piece], cotangent: Any = None) -> Any:
 def fit(cotangent: Any, like: Any) -> Any:
     """Undo broadcasting and promotion: give a cotangent the shape and dtype of its value."""
     shape = like.shape
+    if (extra := cotangent.ndim - len(shape)) > 0:
+        cotangent = sum_leading(cotangent, extra)
     if cotangent.shape != shape:
-        if cotangent.ndim > len(shape):
-            cotangent = sum_leading(cotangent, cotangent.ndim - len(shape))
+        own, missing = cotangent.shape, len(shape) - cotangent.ndim
+        if axes := tuple([i for i, n in enumerate(own) if shape[missing + i] == 1 != n]):
+            cotangent = sum_keeping(cotangent, axes)
         if cotangent.shape != shape:
-            own, missing = cotangent.shape, len(shape) - cotangent.ndim
-            if axes := tuple([i for i, n in enumerate(own) if shape[missing + i] == 1 != n]):
-                cotangent = sum_keeping(cotangent, axes)
-            if cotangent.shape != shape:
-                cotangent = np.broadcast_to(cotangent, shape)
+            cotangent = np.broadcast_to(cotangent, shape)
     if cotangent.dtype != like.dtype:
         if cotangent.dtype.kind == "c" and like.dtype.kind != "c":
             cotangent = cotangent.real
         cotangent = cotangent.astype(like.dtype)
     return cotangent
+
+
+def once_each(rule: Callable[..., Any], g: Any, *values: Any, **params: Any) -> Any:
+    """An elementwise rule for a cotangent that is a broadcast, as a sum's is: it skips the copies."""
+    c = rule(compact(g), *values, **params)
+    return c if c is None or c.shape == g.shape else np.broadcast_to(c, g.shape)
 
 
 def lift(value: Any, node: Node | None = None) -> Any:
@@ -112,7 +118,10 @@ def all_finite(values: Iterable[Any]) -> bool:
     """Whether these arrays or Tensors are finite throughout. A recording comes to rely on a yes."""
     tracer, tensors = current_mode().tracer, []
     for value in values:
-        if type(value) is np.float64 or type(value) is np.float32:
+        kind = type(value)
+        if kind is ndarray and value.size <= ROW and cmath.isfinite(short_vdot(value, value)):
+            continue
+        if kind is float64 or kind is float32:
             if not math.isfinite(value):
                 return False
         elif not isinstance(value, Tensor):

@@ -63,11 +63,15 @@ class Leaf(Node):
 
 
 class Blank:
-    """The shape and dtype of an array that was not kept, and its name if it is a named constant."""
+    """The shape and dtype of an array that was not kept, and its name if it is a named constant.
 
-    __slots__ = ("dtype", "name", "shape")
+    `unchecked` marks a result that may have held a NaN, and can be computed again to find out.
+    """
 
-    def __init__(self, like: Any) -> None:
+    __slots__ = ("dtype", "name", "shape", "unchecked")
+
+    def __init__(self, like: Any, unchecked: bool = False) -> None:
+        self.unchecked = unchecked
         self.shape: tuple[int, ...] = like.shape
         self.dtype: np.dtype[Any] = like.dtype
         self.name = CONSTANT_NAMES.get(id(like))
@@ -83,14 +87,13 @@ class Blank:
 
 def ancestry(outputs: Iterable[Node], since: int = 0) -> list[Node]:
     """`outputs` and all that they depend on, oldest first, not looking behind nodes older than `since`."""
-    nodes = list(dict.fromkeys(outputs))
-    seen: set[Node | None] = {None, *nodes}
+    nodes = [*(seen := {*outputs})]
     for node in nodes:
         if node.order >= since:
             for parent in node.parents:
-                if parent not in seen:
+                if parent is not None and parent not in seen:
                     seen.add(parent)
-                    nodes.append(parent)  # type: ignore[arg-type]
+                    nodes.append(parent)
     nodes.sort(key=_ORDER)
     return nodes
 

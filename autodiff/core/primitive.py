@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autodiff.core.graph import Blank, Node, next_order
 from autodiff.core.mode import current_mode
@@ -95,6 +96,11 @@ class Primitive:
         return f"<primitive {self.name}>"
 
 
+def passed_on(g: Any, out: Any, *args: Any, **params: Any) -> Any:
+    """The rule of an argument whose slope is 1. The sweep spares itself the call."""
+    return g
+
+
 def apply(
     primitive: Primitive, args: Sequence[Any], params: dict[str, Any], depth: int = 2, traced: bool = True
 ) -> Tensor:
@@ -137,7 +143,7 @@ def apply(
                     values[i] = own_copy(primitive, values[i])
         if not primitive.saves:
             for value in values:
-                if type(value) is _ndarray and value.size > _WORTH_DROPPING:
+                if type(value) is ndarray and value.size > _WORTH_DROPPING:
                     values = map(_dropped, values)
                     break
         result._node = make_node(primitive, tuple(values), params, parents, out, depth + 1 if traced else 0)
@@ -145,12 +151,12 @@ def apply(
 
 
 def _dropped(value: Any) -> Any:
-    return Blank(value) if type(value) is _ndarray and value.size > _WORTH_DROPPING else value
+    return Blank(value) if type(value) is ndarray and value.size > _WORTH_DROPPING else value
 
 
 def own_copy(primitive: Primitive, value: Any) -> Any:
     """What a node keeps of plain data, which the caller may overwrite before the backward pass."""
-    if type(value) is not _ndarray:
+    if type(value) is not ndarray:
         return value
     return value.copy("K") if primitive.saves or value.size <= _WORTH_DROPPING else Blank(value)
 
@@ -176,7 +182,7 @@ def make_node(
     frame = _getframe(depth) if depth else user_frame()
     node.code = frame.f_code
     node.offset = frame.f_lasti
-    if type(out) is _ndarray and out.nbytes >= LARGE:
+    if type(out) is ndarray and out.nbytes >= LARGE:
         trim(node)
     return node
 
@@ -194,5 +200,4 @@ def shape_error(primitive: Primitive, values: Sequence[Any], error: ValueError) 
 
 NUMBERS = frozenset({float, int, bool, complex})  # these take the dtype of the array that they meet
 _new = object.__new__
-_ndarray = np.ndarray
 _getframe = sys._getframe

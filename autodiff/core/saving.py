@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dis
 import functools
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -44,11 +46,46 @@ def trim(node: Node) -> None:
     unread = frozenset.intersection(
         *[_unread(r) for r, parent in zip(primitive.rules, node.parents) if parent]
     )
-    if 1 in unread and is_finite(out):  # a NaN stays, to be traced to its source
-        node.out = Blank(out)
     node.args = tuple(
         Blank(arg)
         if type(parent) is Node and type(arg) is np.ndarray and (i in unread or not primitive.saves)
         else arg
         for i, (arg, parent) in enumerate(zip(node.args, node.parents), 2)
     )
+    if 1 in unread:  # but a NaN must stay, or be able to come back, to be traced to its source
+        unchecked = all(map(_is_at_hand, node.args, node.parents))
+        if unchecked or is_finite(out):
+            node.out = Blank(out, unchecked)
+
+
+def _is_at_hand(arg: Any, parent: Node | None) -> bool:
+    """Whether an argument was kept, here or by its parent, or can be computed again."""
+    if type(arg) is not Blank:
+        return True
+    return type(parent) is Node and (type(parent.out) is not Blank or parent.out.unchecked)
+
+
+@np.errstate(all="ignore")
+def restore_non_finite(nodes: Sequence[Node]) -> None:
+    """Compute again the results that were let go unchecked, and give back those that are not finite."""
+    needs: dict[Node, list[Node]] = {}  # of each such node, the parents that hold what it let go
+    waiting = [node for node in nodes if _is_unchecked(node)]
+    while waiting:
+        if (node := waiting.pop()) not in needs:
+            needs[node] = [p for arg, p in zip(node.args, node.parents) if p and type(arg) is Blank]
+            waiting += filter(_is_unchecked, needs[node])
+    values: dict[Node | None, Any] = {parent: parent.out for parents in needs.values() for parent in parents}
+    readers = Counter(parent for parents in needs.values() for parent in parents)
+    for node in sorted(needs, key=attrgetter("order")):
+        args = [values[p] if type(arg) is Blank else arg for arg, p in zip(node.args, node.parents)]
+        if Blank not in map(type, args):  # or else an earlier backward pass has freed them
+            values[node] = node.primitive.forward(*args, **node.params)
+            node.out = node.out if is_finite(values[node]) else values[node]
+        readers.subtract(needs[node])
+        for done in (node, *needs[node]):
+            if not readers[done]:
+                values.pop(done, None)
+
+
+def _is_unchecked(node: Node) -> bool:
+    return type(node) is Node and type(node.out) is Blank and node.out.unchecked and not node.spent

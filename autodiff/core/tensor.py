@@ -365,4 +365,9 @@ def store(writes: list[tuple[Any, str, Any]]) -> None:
             writes[i] = owner, field, tracer.store(owner, field, tensor)
         elif isinstance(value, Tensor):
             writes[i] = owner, field, value._data
+    set_all(writes)
+
+
+def set_all(writes: list[tuple[Any, str, Any]]) -> None:
+    """`store`, for bare arrays outside a recording."""
     any(starmap(setattr, writes))  # a loop in C, which no signal handler interrupts

@@ -11,6 +11,7 @@ import numpy as np
 from autodiff.core.graph import Leaf, Node, ancestry
 from autodiff.core.origin import Scope, operation_name, scopes, user_line, user_place
 from autodiff.core.primitive import NUMBERS
+from autodiff.core.saving import restore_non_finite
 from autodiff.drawing.formula import formula, operand_texts
 from autodiff.drawing.names import Names, instructions
 from autodiff.drawing.picture import Box, Group, Picture, plural
@@ -34,6 +35,7 @@ class Reader:
         self.results, self.names, self.grads, self.depth = set(results), names, grads, depth
         self.examples = examples
         self.nodes = ancestry(results)
+        restore_non_finite(self.nodes)
         self.boxes: dict[Node, Box] = {}
         self.leaves: dict[Any, Box] = {}
         self.seen: list[Any] = []  # constants, kept alive while they are known by id

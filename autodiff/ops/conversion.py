@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autodiff.core.mode import current_mode
-from autodiff.core.primitive import Kind, Primitive
+from autodiff.core.primitive import Kind, Primitive, passed_on
 from autodiff.ops.registry import (
     Unsupported,
     direct,
@@ -27,9 +27,7 @@ def _detach(x: Any) -> Any:
 
 
 detach = elementwise(_detach)
-cast = Primitive(
-    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, kind=Kind.ELEMENTWISE, saves=False
-)
+cast = Primitive("astype", lambda x, dtype: x.astype(dtype), passed_on, kind=Kind.ELEMENTWISE, saves=False)
 select = Primitive(
     "where",
     np.where,
@@ -38,7 +36,7 @@ select = Primitive(
     lambda g, out, condition, x, y: np.where(condition, 0, g),
     kind=Kind.SELECT,
 )
-real_part = Primitive("real", np.real, lambda g, out, x: g, kind=Kind.ELEMENTWISE, saves=False)
+real_part = Primitive("real", np.real, passed_on, kind=Kind.ELEMENTWISE, saves=False)
 imaginary_part = Primitive("imag", np.imag, lambda g, out, x: g * -1j, kind=Kind.ELEMENTWISE, saves=False)
 
 
@@ -115,6 +113,4 @@ def _checked(x: Any, holds: Any, complaint: str) -> Any:
 
 
 # x, or a ValueError unless `holds` everywhere. Unlike an `if`, it works under vmap.
-checked = Primitive(
-    "check", _checked, lambda g, out, x, holds, complaint: g, None, kind=Kind.ELEMENTWISE, saves=False
-)
+checked = Primitive("check", _checked, passed_on, None, kind=Kind.ELEMENTWISE, saves=False)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autodiff.core.primitive import Kind, Primitive, Rule, apply
+from autodiff.core.sums import reduced
 from autodiff.core.tensor import Tensor
 from autodiff.ops.conversion import astype, select
 from autodiff.ops.registry import implements, operand
@@ -27,11 +28,11 @@ def as_axes(axis: Any, ndim: int) -> Axes:
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
-def keep_axes(reduced: Any, x: Any, axis: Axes) -> Any:
+def keep_axes(result: Any, x: Any, axis: Axes) -> Any:
     """A reduction of `x`, shaped to broadcast against `x`."""
-    if reduced.ndim in (0, x.ndim):
-        return reduced
-    return reshaped(reduced, shape=kept_shape(x, axis))
+    if result.ndim in (0, x.ndim):
+        return result
+    return reshaped(result, shape=kept_shape(x, axis))
 
 
 def as_rows(x: Any, axis: Axes) -> Any:
@@ -48,9 +49,8 @@ def kept_shape(x: Any, axis: Axes) -> tuple[int, ...]:
 
 def reduction(name: str, ufunc: np.ufunc, *rule: Rule, kind: Kind, saves: bool = True) -> Primitive:
     """Declare `ufunc.reduce` as a primitive with the settings `axis` and `keepdims`."""
-    reduce: Any = ufunc.reduce
     return Primitive(
-        name, lambda x, axis, keepdims: reduce(x, axis, None, None, keepdims), *rule, kind=kind, saves=saves
+        name, lambda x, axis, keepdims: reduced(ufunc, x, axis, keepdims), *rule, kind=kind, saves=saves
     )
 
 
@@ -64,8 +64,8 @@ def _spread(g: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
 
 def _largest(x: Any, axis: Axes, keepdims: bool) -> Any:
     width = x.shape[-1] if axis == (x.ndim - 1,) else 0
-    if not (0 < width <= 128 <= x.size // width and x.flags.c_contiguous):
-        return np.maximum.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
+    if not (16 < width <= 128 <= x.size // width and x.flags.c_contiguous):
+        return reduced(np.maximum, x, axis, keepdims)
     # A reduction takes long to start on each row, and argmax does not.
     found = x.reshape(-1)[x.argmax(-1).reshape(-1) + np.arange(0, x.size, width)]
     return found.reshape(x.shape[:-1] + (1,) * keepdims)

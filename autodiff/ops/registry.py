@@ -13,7 +13,7 @@ import numpy as np
 from autodiff.core.graph import Node
 from autodiff.core.mode import current_mode
 from autodiff.core.origin import SCOPE, Scope, current_scope, is_library
-from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, Rule, apply
+from autodiff.core.primitive import NO_PARAMS, NUMBERS, Kind, Primitive, Rule, apply, passed_on
 from autodiff.core.tensor import Tensor, as_array, wrap
 from autodiff.core.views import link, logit_of
 
@@ -252,4 +252,4 @@ def alias(tensor: Tensor) -> Tensor:
     return wrap(tensor._data, tensor._node) if type(tensor._node) is Node else identity(tensor)
 
 
-identity = Primitive("identity", lambda x: x, lambda g, out, x: g, kind=Kind.ELEMENTWISE, saves=False)
+identity = Primitive("identity", lambda x: x, passed_on, kind=Kind.ELEMENTWISE, saves=False)

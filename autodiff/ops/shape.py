@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from autodiff.core.primitive import Kind, Primitive
+from autodiff.core.primitive import Kind, Primitive, passed_on
 from autodiff.core.tensor import Tensor
 from autodiff.core.views import is_c_contiguous
 from autodiff.ops.conversion import astype
@@ -47,7 +47,7 @@ transposed: Primitive = Primitive(
     kind=Kind.ROUTING,
     saves=False,
 )
-broadcast = Primitive("broadcast_to", _broadcast, lambda g, out, x, shape: g, kind=Kind.ROUTING, saves=False)
+broadcast = Primitive("broadcast_to", _broadcast, passed_on, kind=Kind.ROUTING, saves=False)
 concatenated = Primitive(
     "concatenate",
     lambda *arrays, axis: np.concatenate(arrays, axis),

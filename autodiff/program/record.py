@@ -13,6 +13,7 @@ from autodiff.core.graph import Blank
 from autodiff.core.mode import using
 from autodiff.core.origin import calling_line
 from autodiff.core.primitive import NUMBERS, Primitive, apply
+from autodiff.core.sums import compact
 from autodiff.core.tensor import Tensor, as_array, wrap
 from autodiff.program.ir import Op, Program, Var, expect
 
@@ -90,8 +91,7 @@ class Recorder:
             return wrap(self._read(value, "_data"), value._node)
         array, copy = as_array(value), self._borrowed.get(id(value))
         if 0 in array.strides:  # a broadcast, such as the cotangent of a sum, stays as small as it is
-            compact = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-            return wrap(self._constant(np.broadcast_to(compact.copy(), array.shape)))
+            return wrap(self._constant(np.broadcast_to(compact(array).copy(), array.shape)))
         alike = copy is not None and (copy.shape, copy.dtype) == (array.shape, array.dtype)
         if copy is None or not alike or copy.tobytes() != array.tobytes():
             copy = self._borrowed[id(value)] = self._constant(array.copy())
