@@ -71,8 +71,9 @@ def _combine_partials(step: Step, kernel: LoopKernel, target: Target) -> list[St
 def split_steps(steps: Sequence[Step], target: Target) -> Iterator[Step]:
     """The steps, with the large ones in chunks. How they are cut never depends on the number of threads."""
     spread: set[Buffer] = set()  # written by several threads
+    calls = [step.action for step in steps if isinstance(step.action, Call)]
     # BLAS's threads go on spinning after a call, and ours would then wait their turn for a core.
-    beside_blas = any(isinstance(step.action, Call) and step.action.op.primitive.core for step in steps)
+    beside_blas = any(call.op.primitive.core and not call.only_if for call in calls)
     enough = _ALONE * (_BESIDE_BLAS if beside_blas else 1)
     for step in steps:
         kernel, after = step.action, []

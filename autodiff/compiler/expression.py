@@ -207,6 +207,11 @@ class Formula(NamedTuple):
 
         return Formula(remap(self.expr, move), shape)
 
+    def swapped(self) -> Formula:
+        """Each matrix, transposed."""
+        rank = len(self.shape)
+        return self.pick([*range(rank - 2), rank - 1, rank - 2])
+
     def broadcast(self, shape: Shape) -> Formula:
         rank = len(self.shape)
         return (

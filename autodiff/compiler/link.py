@@ -15,7 +15,7 @@ import numpy as np
 from autodiff.compiler.expression import Buffer, Formula, stored
 from autodiff.compiler.memory import plan_memory
 from autodiff.compiler.native.builder import BYTE
-from autodiff.compiler.native.entry import Array, Launch, aligned, make_function
+from autodiff.compiler.native.entry import Array, Callback, Launch, aligned, make_function
 from autodiff.compiler.native.machine import Loaded, Target, load
 from autodiff.compiler.steps import Step
 from autodiff.compiler.tasks import Call
@@ -41,9 +41,9 @@ def _kernels(steps: Sequence[Step], target: Target) -> dict[int, Loaded]:
 class _Memory:
     """Where the buffers are, for one running copy of a program."""
 
-    def __init__(self, plan: tuple[dict[Buffer, int], int], constants: dict[Buffer, Any], slots: int) -> None:
+    def __init__(self, plan: tuple[dict[Buffer, int], int], slots: int) -> None:
         self.offsets, size = plan
-        self.workspace, self.constants = aligned((size,), BYTE), constants
+        self.workspace = aligned((size,), BYTE)
         self.start = self.workspace.ctypes.data
         self.table = np.zeros(1 + slots, np.int64)
 
@@ -51,11 +51,7 @@ class _Memory:
         """Absolute, or for an input or an output relative to its slot."""
         if buffer.slot:
             return 0
-        return (
-            self.start + self.offsets[buffer]
-            if buffer.constant is None
-            else self.constants[buffer].ctypes.data
-        )
+        return self.start + self.offsets[buffer] if buffer.constant is None else buffer.constant.ctypes.data
 
     def viewer(self, value: Formula, writeable: bool) -> Callable[[], Any]:
         """A function that gives a stored value as an ndarray."""
@@ -82,7 +78,7 @@ class _Memory:
         words += struct.unpack(f"{count}q", struct.pack(f"{count}d", *step.scalars))
         return Launch(kernel, words, step.chunks)
 
-    def callback(self, call: Call) -> Callable[[], bool]:
+    def callback(self, call: Call) -> Callback:
         primitive, params, out = call.op.primitive, call.op.params, call.op.out
         args = [
             self.viewer(arg, False) if type(arg) is Formula else itertools.repeat(arg).__next__
@@ -91,13 +87,13 @@ class _Memory:
         result = self.viewer(stored(call.result, out.shape), True)
         foreign = not primitive.is_registered  # it might keep what it is given
 
+        @np.errstate(all="ignore")
         def run() -> bool:
             values = [arg() for arg in args]
             if foreign:
                 values = [value.copy() if type(value) is np.ndarray else value for value in values]
             try:
-                with np.errstate(all="ignore"):
-                    value = primitive.forward(*values, **params)
+                value = primitive.forward(*values, **params)
             except Exception:
                 return False  # the plain call raises it again, from the user's own line
             if value.shape != out.shape or value.dtype != out.dtype:
@@ -105,23 +101,22 @@ class _Memory:
             result()[...] = value
             return True
 
-        return run
+        return Callback(run, self.address(call.only_if.expr.source) if call.only_if else 0)
 
 
 def link(program: Program, steps: Sequence[Step], target: Target) -> Callable[..., Any]:
     """The function that `Executable.run` describes."""
     kernels, plan = _kernels(steps, target), plan_memory(steps)
-    constants = {}
     for buffer in {buffer for step in steps for buffer in step.reads if buffer.constant is not None}:
         array = buffer.constant
-        buffer.constant = constants[buffer] = aligned(array.shape, array.dtype)
+        buffer.constant = aligned(array.shape, array.dtype)
         buffer.constant[...] = array
     inputs = [Array(var.shape, np.dtype(var.dtype.str)) for var in program.inputs]
     outputs = [Array(var.shape, np.dtype(var.dtype.str)) for var in program.outputs]
     unlocked = sum(step.work for step in steps) > _LONG
 
     def instantiate(convert: Callable[..., Any], overflow: Callable[..., Any]) -> Callable[..., Any]:
-        memory = _Memory(plan, constants, len(inputs) + len(outputs))
+        memory = _Memory(plan, len(inputs) + len(outputs))
         actions = [
             memory.callback(step.action)
             if isinstance(step.action, Call)
@@ -130,7 +125,7 @@ def link(program: Program, steps: Sequence[Step], target: Target) -> Callable[..
         ]
         return make_function(inputs, outputs, actions, memory.table, unlocked, convert, overflow, memory)
 
-    return _Copy(inputs, instantiate).start()
+    return _Copy(inputs, instantiate).start()  # which keeps the steps, and so the constants
 
 
 class _Copy:

@@ -55,7 +55,8 @@ def _summaries(steps: Sequence[Step]) -> Iterator[StepSummary]:
             ]
             yield StepSummary("loop", action.shape, tuple(names) or ("copy",), after)
         elif isinstance(action, Call):
-            yield StepSummary("numpy", action.op.out.shape, (action.op.primitive.name,), after)
+            kind = "numpy" if action.only_if is None else "standby"
+            yield StepSummary(kind, action.op.out.shape, (action.op.primitive.name,), after)
         else:
             name = type(action).__name__.removesuffix("Kernel").lower()
             yield StepSummary("matmul" if name == "matmul" else "loop", action.shape, (name,), after)

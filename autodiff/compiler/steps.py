@@ -11,10 +11,7 @@ from autodiff.compiler.fusion import Group
 from autodiff.compiler.loops import shape_loop
 from autodiff.compiler.native.loop_kernel import Instruction, LoopKernel
 from autodiff.compiler.native.machine import Target
-from autodiff.compiler.native.matmul_kernel import MatmulKernel
-from autodiff.compiler.native.solve_kernel import SolveKernel
-from autodiff.compiler.native.transpose_kernel import TransposeKernel
-from autodiff.compiler.tasks import Call, Store
+from autodiff.compiler.tasks import Call, Store, WholeKernel
 
 
 class Place(NamedTuple):
@@ -24,7 +21,7 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
-    action: LoopKernel | MatmulKernel | SolveKernel | TransposeKernel | Call
+    action: LoopKernel | WholeKernel | Call
     reads: list[Buffer]
     writes: list[Buffer]
     places: list[Place] = field(default_factory=list)

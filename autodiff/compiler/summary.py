@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class StepSummary(NamedTuple):
-    kind: str  # "loop", "matmul" or "numpy"
+    kind: str  # "loop", "matmul", "numpy", or "standby" for a call of NumPy that is usually skipped
     shape: tuple[int, ...]
     operations: tuple[str, ...]
     after: tuple[int, ...]  # the steps whose results it reads

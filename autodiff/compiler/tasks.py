@@ -13,16 +13,21 @@ from autodiff.compiler.expression import (
     Shape,
     dense_strides,
     leaves,
+    load,
     stored,
     strides_of,
 )
 from autodiff.compiler.native.builder import DType
+from autodiff.compiler.native.elimination_kernel import EliminationKernel
 from autodiff.compiler.native.machine import Target
 from autodiff.compiler.native.matmul_kernel import MatmulKernel
+from autodiff.compiler.native.scan_kernel import ScanKernel
 from autodiff.compiler.native.solve_kernel import SolveKernel
 from autodiff.compiler.native.transpose_kernel import BLOCK, TransposeKernel
 from autodiff.compiler.order import loop_order
 from autodiff.program.ir import Op
+
+WholeKernel = EliminationKernel | MatmulKernel | ScanKernel | SolveKernel | TransposeKernel
 
 
 @dataclass(eq=False, slots=True)
@@ -54,7 +59,7 @@ class Store:
 class Routine:
     """A kernel that fuses with nothing, in one chunk, on stored arrays. The last array is its result."""
 
-    kernel: MatmulKernel | SolveKernel | TransposeKernel
+    kernel: WholeKernel
     arrays: tuple[Formula, ...]
     work: float  # roughly, in vector instructions
 
@@ -69,15 +74,20 @@ class Routine:
 
 @dataclass(eq=False, slots=True)
 class Call:
-    """An operation left to NumPy, on stored arrays and Python numbers, whose result is dense."""
+    """An operation left to NumPy, on stored arrays and Python numbers, whose result is dense.
+
+    With `only_if`, a stored truth value, it is skipped unless that holds: the result is there already.
+    """
 
     op: Op
     args: list[Any]
     result: Buffer
+    only_if: Formula | None = None
 
     @property
     def loads(self) -> list[Expr]:
-        return [arg.expr for arg in self.args if type(arg) is Formula]
+        earlier = [self.only_if.expr, load(self.result, 0, ())] if self.only_if else []
+        return [arg.expr for arg in self.args if type(arg) is Formula] + earlier
 
 
 Task = Store | Routine | Call
@@ -145,6 +155,12 @@ class Tasks:
         else:
             self.add("set", value, place)
         return place
+
+    def scratch(self, value: Formula) -> Formula:
+        """A copy of `value` that later tasks change in place, in turn."""
+        result = self.copy(value)
+        result.expr.source.rewritten = True
+        return result
 
     def dense(self, value: Formula) -> Formula:
         """`value` as a view of a buffer in C order."""

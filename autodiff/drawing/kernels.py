@@ -53,11 +53,12 @@ def kernel_picture(jitted: Any, inputs: Sequence[Any]) -> Picture:
 
 
 def _box(step: StepSummary) -> Box:
-    is_native = step.kind != "numpy"
+    is_native = step.kind in ("loop", "matmul")
     title = _TITLES.get(step.kind, step.kind) if is_native else ", ".join(step.operations)
     words = [name if count == 1 else f"{name} ×{count}" for name, count in Counter(step.operations).items()]
     if len(words) > _MOST_KINDS:
         words[_MOST_KINDS - 1 :] = [f"{len(words) - _MOST_KINDS + 1} more"]
+    words += ["if nearly singular"] * (step.kind == "standby")
     details = [", ".join(words[i : i + 3]) for i in range(0, len(words), 3) if words != [title]]
     return Box(
         "kernel" if is_native else "operation",

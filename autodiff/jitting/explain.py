@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from autodiff.jitting.cache import Cache
     from autodiff.jitting.compiled import Compiled
 
+_CALLS = {"numpy": "calls NumPy", "standby": "if nearly singular, calls NumPy"}
+
 
 def explain(cache: Cache) -> str:
     """The programs of a jitted function, their kernels, and the reason for each compilation and refusal."""
@@ -38,5 +40,5 @@ def _describe(number: int, program: Compiled) -> Iterator[str]:
         yield f"  checks {check}"
     steps = Counter((step.kind, step.shape, step.operations) for step in executable.steps)
     for (kind, shape, operations), count in steps.items():
-        what = "calls NumPy" if kind == "numpy" else f"{kind} kernel"
+        what = _CALLS.get(kind, f"{kind} kernel")
         yield f"  {what} {list(shape)}: {', '.join(operations)}" + (f" ({count} times)" if count > 1 else "")

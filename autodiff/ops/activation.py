@@ -15,7 +15,7 @@ from autodiff.core.views import logit_of
 from autodiff.ops.conversion import astype, detach, inexact
 from autodiff.ops.creation import tensor
 from autodiff.ops.reduction import Axes, as_axes, largest, summed
-from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand, surely_none
+from autodiff.ops.registry import OPERATIONS, alias, elementwise, implements, operand
 from autodiff.ops.shape import squeeze
 
 
@@ -80,51 +80,60 @@ def logit(p: Any) -> Any:
     return astype(x, p.dtype)
 
 
-def _shifted(x: Any, axis: Axes) -> tuple[Any, Any]:
-    """x less its largest finite value, so that exp cannot overflow, and that value."""
+def _shifted(x: Any, axis: Axes) -> Any:
+    """x less its largest finite value, so that exp cannot overflow."""
     x = inexact(x)
     if x.size == 0:
-        return x, 0.0
+        return x
     peak = largest(x, axis=axis, keepdims=True)
     if isinstance(peak, Tensor) or not is_finite(peak):
         peak = np.where(np.isfinite(peak), peak, 0)
-    return x - peak, peak
+    return x - peak
 
 
 # The forward functions below are written in calls that Tensors have too, so the compiler can open them up.
 
 
+def _weights(x: Any, axis: Axes) -> tuple[Any, Any]:
+    """exp(x) over that of the largest value, and that value. Equal infinities tie, as other values do."""
+    x = inexact(x)
+    if x.size == 0:
+        return x, 0.0
+    peak = largest(x, axis=axis, keepdims=True)
+    if not isinstance(peak, Tensor) and is_finite(peak):
+        return np.exp(x - peak), peak
+    with np.errstate(invalid="ignore"):
+        return np.exp(np.where(x == peak, 0, x - peak)), peak
+
+
 def _logsumexp(x: Any, axis: Axes) -> Any:
-    shifted, peak = _shifted(x, axis)
+    weights, peak = _weights(x, axis)
     with np.errstate(divide="ignore", over="ignore"):
-        return np.log(summed(np.exp(shifted), axis=axis, keepdims=True)) + peak
+        return np.log(summed(weights, axis=axis, keepdims=True)) + peak
+
+
+def _shares(x: Any, axis: Axes) -> Any:
+    """The slope of `_logsumexp`: a softmax that is defined at infinities too."""
+    weights = _weights(x, axis)[0]  # compiled, these are the forward pass's own
+    return weights / summed(weights, axis=axis, keepdims=True)
 
 
 def _softmax(x: Any, axis: Axes) -> Any:
-    weights = np.exp(_shifted(x, axis)[0])
+    weights = np.exp(_shifted(x, axis))
     return weights / summed(weights, axis=axis, keepdims=True)
 
 
 def _log_softmax(x: Any, axis: Axes) -> Any:
-    shifted = _shifted(x, axis)[0]
+    shifted = _shifted(x, axis)
     return shifted - np.log(summed(np.exp(shifted), axis=axis, keepdims=True))
 
 
-def _log_shares(g: Any, out: Any, x: Any, axis: Axes) -> Any:
-    shares, endless = normalised(x, axis=axis), np.isinf(out)  # compiled, it reuses the forward exponentials
-    if not surely_none(endless):  # equal infinities share the gradient as other equal values do
-        ties = astype(x == out, shares.dtype)
-        shares = np.where(endless, ties / sum_keeping(ties, axis), shares)
-    return g * shares
+def _softmax_rule(g: Any, out: Any, x: Any, axis: Axes) -> Any:
+    return out * (g - sum_keeping(g * out, axis))
 
 
-normalised = Primitive(
-    "softmax",
-    _softmax,
-    lambda g, out, x, axis: out * (g - sum_keeping(g * out, axis)),
-    kind=Kind.REDUCTION,
-    saves=False,
-)
+normalised = Primitive("softmax", _softmax, _softmax_rule, kind=Kind.REDUCTION, saves=False)
+shares = Primitive("shares", _shares, _softmax_rule, kind=Kind.REDUCTION, saves=False)
 log_normalised = Primitive(
     "log_softmax",
     _log_softmax,
@@ -132,7 +141,9 @@ log_normalised = Primitive(
     kind=Kind.REDUCTION,
     saves=False,
 )
-log_total = Primitive("logsumexp", _logsumexp, _log_shares, kind=Kind.REDUCTION)
+log_total = Primitive(
+    "logsumexp", _logsumexp, lambda g, out, x, axis: g * shares(x, axis=axis), kind=Kind.REDUCTION
+)
 
 
 @implements()

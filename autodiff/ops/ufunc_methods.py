@@ -110,9 +110,13 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
     def change(x: Any, values: Any) -> Any:
         if getattr(values, "requires_grad", False) and x.dtype.kind not in "fc":
             raise TypeError(f"{ufunc.__name__}.at: a Tensor of {x.dtype} cannot keep a gradient.")
-        places = Tensor(np.arange(x.size).reshape(x.shape))[indices]
-        values = broadcast_to(astype(values, np.promote_types(x.dtype, values.dtype)), places.shape)
-        totals = scatter_add(ravel(values), ravel(places), shape=(x.size,))
+        values = astype(values, np.promote_types(x.dtype, values.dtype))
+        if x.ndim and getattr(indices, "ndim", 0) and indices.dtype.kind in "iu":  # whole rows at a time
+            rows = operand(indices)
+            totals = scatter_add(broadcast_to(values, rows.shape + x.shape[1:]), rows, shape=x.shape)
+        else:
+            places = Tensor(np.arange(x.size).reshape(x.shape))[indices]
+            totals = scatter_add(ravel(broadcast_to(values, places.shape)), ravel(places), shape=(x.size,))
         return astype(ufunc(x, reshape(totals, x.shape)), x.dtype)
 
     write(writable(a, f"{ufunc.__name__}.at"), change, operand(b))

@@ -14,7 +14,7 @@ _INFALLIBLE = {
     "concatenate", "assemble", "put", "matmul", "sum", "prod", "max", "min", "any", "all", "argmax", "argmin",
     "cumsum", "cumprod", "argsort", "relu", "sigmoid", "softplus", "softmax", "log_softmax", "logsumexp",
     "counters", "advance", "cummax", "cummin", "recurrence", "convolve", "round", "exponent", "sinc",
-    "norm", "p_norm",
+    "norm", "p_norm", "shares",
 }  # fmt: skip
 
 

@@ -24,6 +24,7 @@ _OPENED = {
     "softmax",
     "log_softmax",
     "logsumexp",
+    "shares",
     "norm",
     "counters",
     "advance",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.expression import Buffer, Formula, constant, leaves, stored
-from autodiff.compiler.lowering import arithmetic, products, routing
+from autodiff.compiler.lowering import arithmetic, products, routing, scans, systems
 from autodiff.compiler.native.builder import TYPES
 from autodiff.compiler.native.machine import Target
 from autodiff.compiler.tasks import Call, Task, Tasks
@@ -15,7 +15,7 @@ from autodiff.core.primitive import PRIMITIVES
 from autodiff.program.ir import Op, Program, Var, expect
 
 # Each takes the tasks so far, the operation and its arguments, and gives None to leave it to NumPy.
-_RULES = arithmetic.RULES | routing.RULES | products.RULES
+_RULES = arithmetic.RULES | routing.RULES | products.RULES | scans.RULES | systems.RULES
 _MOST_COST, _MOST_LEAVES = 150, 16  # of one formula; these also bound the depth of recursion over it
 _RECOMPUTED = 12  # the most arithmetic to repeat in order not to store a value with several uses
 
@@ -26,13 +26,15 @@ def lower(program: Program, target: Target) -> list[Task]:
     values = {var: _constant(array) for var, array in program.constants.items()}
     for slot, var in enumerate(program.inputs, 1):
         values[var] = stored(Buffer(_size(var), var.dtype, slot), var.shape)
-    uses = dict.fromkeys(program.outputs, 1)
+    outputs, uses = set(program.outputs), dict.fromkeys(program.outputs, 1)
     for op in program.ops:
         for var in set(op.inputs):
             uses[var] = uses.get(var, 0) + 1
     for op in program.ops:
         args = [tasks.latest(values[arg]) if type(arg) is Var else arg for arg in op.args]
         value = _native(tasks, op, args) or _call(tasks, op, args)
+        if op.out in outputs and op.out.dtype in TYPES and value.size:
+            value = tasks.dense(value)  # at once, so that its other uses share that loop
         values[op.out] = tasks.store(value) if _worth_storing(value, uses.get(op.out, 0)) else value
     for slot, var in enumerate(program.outputs, len(program.inputs) + 1):
         if _size(var):

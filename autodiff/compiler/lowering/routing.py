@@ -89,14 +89,7 @@ def _tile_exactly(keys: Sequence[Any], shape: Shape) -> bool:
 
 
 def _zeros(tasks: Tasks, op: Op) -> Formula:
-    return _scratch(tasks, Formula(constant(0, op.out.dtype), op.out.shape))
-
-
-def _scratch(tasks: Tasks, value: Formula) -> Formula:
-    """A copy of `value` that later tasks change in place, in turn."""
-    result = tasks.copy(value)
-    result.expr.source.rewritten = True
-    return result
+    return tasks.scratch(Formula(constant(0, op.out.dtype), op.out.shape))
 
 
 def _assemble(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
@@ -119,7 +112,7 @@ def _put(tasks: Tasks, op: Op, x: Formula, value: Formula) -> Formula:
     merged = _padded(value, key, x.shape, x.expr) if 3 * value.size > x.size or not value.expr.cost else None
     if merged is not None:
         return Formula(merged, x.shape)
-    result = _scratch(tasks, x)
+    result = tasks.scratch(x)
     tasks.add("set", value, result.slice(key))
     return result
 
@@ -155,7 +148,7 @@ def _scatter_add(tasks: Tasks, op: Op, values: Formula, *indices: Formula) -> Fo
 
 
 def _scatter(tasks: Tasks, op: Op, x: Formula, values: Formula, index: Formula) -> Formula:
-    result = _scratch(tasks, x)
+    result = tasks.scratch(x)
     places = _indexed(tasks, result, [index])
     tasks.add("set", values.astype(op.out.dtype).broadcast(places.shape), places, _in_c_order(places))
     return result

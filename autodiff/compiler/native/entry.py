@@ -29,7 +29,7 @@ _BUSY, _TABLE, _INPUTS, _OUTPUTS, _STEPS, _UNLOCKED, _CONVERT, _OVERFLOW, _POOL,
 _RANK, _LENGTHS, _KIND, _EXTRA, _ARRAY_RECORD = range(
     5
 )  # extra: an input's scalar type, an output's allocator
-_FUNCTION, _WORDS, _CHUNKS, _STEP_RECORD = range(4)  # with no chunks, the function is a Python callable
+_FUNCTION, _WORDS, _CHUNKS, _STEP_RECORD = range(4)  # with no chunks, it is a Callback
 
 
 class Array(NamedTuple):
@@ -41,6 +41,11 @@ class Launch(NamedTuple):
     kernel: Loaded
     words: Sequence[int]
     chunks: int
+
+
+class Callback(NamedTuple):
+    function: Callable[[], bool]  # gives False if it failed
+    only_if: int = 0  # the address of a byte; if that holds 0, the step is skipped
 
 
 def aligned(shape: tuple[int, ...], dtype: DType) -> Any:
@@ -217,7 +222,9 @@ class Entry(Function):
                 return self.call(self.pointer(function), [words, table, 0], INT64)
 
             failed = self.replace_if(chunks > 1, self.replace_if(chunks.equals(1), zero, call_one), call_many)
-            loop.carried = [self.replace_if(chunks.equals(0), state, call_python), failed]
+            always, flag = self.number(True, BOOL), self.pointer(words, BOOL)
+            wanted = self.replace_if(chunks.equals(0) & words.differs(0), always, flag.load)
+            loop.carried = [self.replace_if(chunks.equals(0) & wanted, state, call_python), failed]
             loop.index = failed.equals(0).select(loop.index, count)
         lock(loop.carried[0])
         self.give_up_if(loop.carried[1].differs(0), raised=self.number(False, BOOL))
@@ -240,7 +247,7 @@ def _allocator(array: Array) -> Callable[[], Any]:
 def make_function(
     inputs: Sequence[Array],
     outputs: Sequence[Array],
-    steps: Sequence[Launch | Callable[[], bool]],
+    steps: Sequence[Launch | Callback],
     table: Any,
     unlocked: bool,
     convert: Callable[..., Any],
@@ -274,7 +281,7 @@ def make_function(
             plan += step.kernel.address, address, step.chunks
             address += 8 * len(step.words)
         else:
-            plan += id(step), 0, 0
+            plan += id(step.function), step.only_if, 0
     held = (
         np.array(plan, np.int64),
         words,

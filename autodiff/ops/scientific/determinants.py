@@ -81,8 +81,11 @@ def cofactors(order: int) -> Primitive:
     """The matrix of cofactors, differentiated along `order` directions. `det` only saves it work."""
     core = (0, *[2] * (order + 1))
     return Primitive(
-        "cofactors", _cofactors, joint=_cofactors_rule, kind=Kind.OPAQUE, core=core, register=False
+        "cofactors", _cofactors, joint=_cofactors_rule, kind=Kind.OPAQUE, core=core, register=not order
     )
+
+
+_first_cofactors = cofactors(0)
 
 
 def _slogdet(a: Any) -> Any:
@@ -101,7 +104,7 @@ def _slogdet_rule(g: Any, out: Any, a: Any) -> Any:
 determinant = Primitive(
     "det",
     np.linalg.det,
-    lambda g, out, a: _per_matrix(g) * cofactors(0)(out, a),
+    lambda g, out, a: _per_matrix(g) * _first_cofactors(out, a),
     kind=Kind.OPAQUE,
     core=(2,),
 )

@@ -161,7 +161,7 @@ def test_no_way_through_the_entry_point_leaks():
 
 def test_a_program_is_freed_without_the_garbage_collector():
     x = np.zeros(5000)
-    run, _ = compiled(lambda x: np.cumsum(x + 1), x)
+    run, _ = compiled(lambda x: np.sort(x + 1), x)
     references = [weakref.ref(run), weakref.ref(run(x[::-1])[0])]
     del run
     assert [reference() for reference in references] == [None, None]

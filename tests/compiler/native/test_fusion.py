@@ -24,7 +24,7 @@ def test_a_stored_value_is_used_in_its_own_loop_only_at_the_same_place():
 
 
 def test_loops_with_a_numpy_step_between_them_stay_apart():
-    steps = checked(lambda x: np.cumsum(x * 2, 0) + x, X)
+    steps = checked(lambda x: np.round(x * 2, 1) + x, X)
     assert [step.kind for step in steps] == ["loop", "numpy", "loop"]
 
 

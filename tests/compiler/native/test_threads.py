@@ -37,7 +37,7 @@ def test_odd_thread_settings(setting, count, monkeypatch):
 
 
 def mixed(x, at):
-    return np.cumsum((x @ x.T)[at] * 2, 0).sum(1) + x.sum()
+    return np.sort((x @ x.T)[at] * 2, 0).sum(1) + x.sum()
 
 
 @pytest.mark.parametrize("thresholds", [nullcontext, low_thresholds])
