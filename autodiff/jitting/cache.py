@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import gc
 import inspect
 import os
 import threading
@@ -117,7 +118,7 @@ class Cache:
             return self.function(*args, **kwargs)
         result = attempt.call()
         try:
-            with _refusing():
+            with _refusing(), _not_collecting():
                 attempt.check()
                 # In a context of its own, so that no Ctrl-C can leave the recording's mode behind.
                 program = contextvars.copy_context().run(self._compile, attempt)
@@ -209,6 +210,18 @@ def _refusing() -> Iterator[None]:
         yield
     except Exception as error:
         raise Refusal(f"compiling it failed with {type(error).__name__}: {error}") from error
+
+
+@contextlib.contextmanager
+def _not_collecting() -> Iterator[None]:
+    """Compiling makes many objects and no cycles, so the collector would search them in vain."""
+    collecting = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

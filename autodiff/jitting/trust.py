@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import os
 import sys
-import sysconfig
 from types import CodeType
 
 from autodiff.core.origin import Line, is_library
@@ -17,7 +16,7 @@ class Author(enum.Enum):
     USER = enum.auto()  # all the rest, other packages included: followed instruction by instruction
 
 
-_STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
+_STANDARD = os.path.join(os.path.dirname(enum.__file__), "")
 _PURE_MODULES = frozenset({
     "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum",
     "fractions", "functools", "heapq", "itertools", "math", "numbers", "numpy", "operator", "scipy", "string",

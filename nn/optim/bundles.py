@@ -24,15 +24,18 @@ def elementwise(update: Update) -> Update:
     return update
 
 
-def bundle(jobs: Sequence[Job], counter: int | None) -> tuple[list[Job], list[Job]]:
-    """The small jobs with the first one's dtype and step count, which is at `counter`, and then the rest."""
+def bundle(jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
+    """The small jobs with the first one's dtype and step count, and then the rest."""
     together: list[Job] = []
     alone: list[Job] = []
     first = None
     for job in jobs:
-        value = job[2][0]
+        value, _, *state = job[2]
         if type(value) is ndarray and value.ndim and value.size <= _SMALL:
-            kind = value.dtype, counter and job[2][counter]
+            kind = [value.dtype]
+            for piece in state:
+                if not piece.ndim:
+                    kind.append(piece)
             if first is None and value.dtype.kind == "f":
                 first = kind
             if kind == first:

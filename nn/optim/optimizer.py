@@ -156,9 +156,8 @@ class Optimizer:
                 jobs.append((parameter, state, arrays))
         updates: list[tuple[Tensor, Any]] = []
         # A rule with no state is so short that it takes many parameters to repay joining them.
-        if len(jobs) > (1 if group.slots else 8) and hasattr(self.update, "is_elementwise"):
-            counter = 2 + list(group.slots).index("step") if "step" in group.slots else None
-            together, alone = bundle(jobs, counter)
+        if len(jobs) > (1 if jobs and jobs[0][1] else 8) and hasattr(self.update, "is_elementwise"):
+            together, alone = bundle(jobs)
             if len(together) > 1 and all_finite(results := self.update(group, lr, *joined(together))):
                 updates, jobs = parted(together, results), alone
         for parameter, state, arrays in jobs:

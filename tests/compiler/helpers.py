@@ -68,6 +68,7 @@ def low_thresholds():
         "chunks": {"_ALONE": 30, "_FOLLOWING": 10, "_CHUNK": 60},
         "link": {"_LONG": 100},
         "lowering.products": {"_TINY": 8, "_DEEP": 4},
+        "native.interior": {"_WORTH_IT": 1},
         "native.matmul_kernel": {"_CACHED": 512},
     }
     with ExitStack() as stack:

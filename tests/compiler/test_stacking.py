@@ -60,3 +60,20 @@ def test_a_term_or_a_partial_sum_with_another_use_is_not_computed_twice():
 def test_terms_that_broadcast_or_widen_stay_apart():
     assert products(lambda a, b: total(terms(a, b)) + a[:1, :1] @ b[:1], A, B) == 2
     assert products(lambda a, b: total(terms(a.astype("f4"), b.astype("f4"))) + a[:, :1] @ b[:1], A, B) == 2
+
+
+def test_a_bias_and_a_thin_weight_take_their_gradients_from_the_same_stack():
+    def loss(w, u, b, h, xs):
+        for x in xs:
+            h = h @ w + x @ u + b
+        return (h * h).sum()
+
+    arrays = whole(8, 8), whole(2, 8), whole(8), whole(4, 8), whole(5, 4, 2)
+    gradient = ad.grad(loss, (0, 1, 2))
+    assert products(gradient, *arrays) == 2 * 5 + 4 + 2
+    assert [op.primitive.name for op in simplify(record(gradient, *arrays)).ops].count("sum") == 1
+
+
+def test_sums_of_rows_are_not_copied_for_their_own_sake():
+    program = simplify(record(lambda a: total([(a + i).sum(0) for i in range(5)]), A))
+    assert "concatenate" not in [op.primitive.name for op in program.ops]

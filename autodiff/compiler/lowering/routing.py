@@ -31,8 +31,23 @@ from autodiff.program.ir import Op
 _MOST_PADDED = 10  # slices that one formula adds up; more are accumulated in memory
 
 
+def _evenly_spaced(parts: Sequence[Formula], axis: int) -> Formula | None:
+    """Like views of one array, at equal distances, as one view with a new axis at `axis`."""
+    first, shape = parts[0].expr, parts[0].shape
+    if not first.is_stored:
+        return None
+    step = parts[1].expr.offset - first.offset
+    for i, part in enumerate(parts):
+        if part != (load(first.source, first.offset + i * step, first.strides), shape):
+            return None
+    strides = (*first.strides[:axis], step, *first.strides[axis:])
+    return Formula(load(first.source, first.offset, strides), (*shape[:axis], len(parts), *shape[axis:]))
+
+
 def _concatenate(tasks: Tasks, op: Op, *parts: Formula) -> Formula:
     axis, shape, dtype = op.params["axis"], op.out.shape, op.out.dtype
+    if len(parts) > 2 and (stack := _evenly_spaced(parts, axis)):
+        return tasks.reshape(stack, shape)
     edges = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
     keys = [[*[slice(None)] * axis, slice(*edge)] for edge in edges]
     if len(parts) == 2 and all(

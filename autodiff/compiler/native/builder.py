@@ -132,6 +132,8 @@ class Value:
         """A scalar in every lane."""
         if lanes == self.lanes:
             return self
+        if self.text[0] != "%":  # a constant
+            return Value(self.code, f"splat ({self})", self.dtype, lanes)
         first = f"insertelement {type_of(self.dtype, lanes)} poison, {self}, i64 0"
         return self.code.emit(first, self.dtype, lanes).shuffle([0] * lanes)
 
@@ -142,6 +144,10 @@ class Value:
         second = other or f"{type_of(self.dtype, self.lanes)} zeroinitializer"
         order = self.code.vector(picks, INT32)
         return self.code.emit(f"shufflevector {self}, {second}, {order}", self.dtype, len(picks))
+
+    def sealed(self) -> Value:
+        """The same floats, behind a fence. LLVM takes long over a chain of shuffles, and gains nothing."""
+        return self.intrinsic("arithmetic.fence") if self.dtype.kind == "f" else self
 
     def lane(self, index: Value | int) -> Value:
         return self.code.emit(f"extractelement {self}, {self.code.number(index, INT64)}", self.dtype)
@@ -173,9 +179,9 @@ class Pointer:
         return f"ptr {self.text}" if self.lanes == 1 else f"<{self.lanes} x ptr> {self.text}"
 
     def __add__(self, elements: Value | int) -> Pointer:
-        if isinstance(elements, int) and elements == 0:
-            return self
         step = self.code.number(elements, INT64)
+        if step.text == "0":
+            return self
         moved = self.code.emit(f"getelementptr {TYPES[self._stored]}, {self}, {step}", INT64)
         return Pointer(self.code, moved.text, self.dtype, max(self.lanes, step.lanes))
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from autodiff.compiler.native.builder import BOOL, INT32, INT64, DType, Pointer, Value
 from autodiff.compiler.native.elementwise import ELEMENTWISE
+from autodiff.compiler.native.interior import interior
 from autodiff.compiler.native.kernel import Kernel, read, write
 from autodiff.compiler.native.machine import Target
 
-_UNROLLED = 2  # a row of up to this many vectors has no loop
+_UNROLLED = 2  # a row of up to this many vectors, in a loop over rows, has no loop of its own
 _FAILED = -1, -1  # the key of the total that says in which lanes a check has failed
 
 
@@ -82,8 +83,12 @@ class _Emitter:
         self.totals: dict[tuple[int, int], Value] = {}
         self.column = 0
         length = kernel.shape[-1] if kernel.shape else 0
-        unrolled = length <= _UNROLLED * kernel.lanes and isinstance(self.bounds[-1][0] if length else 0, int)
+        longest = kernel.lanes * (_UNROLLED if self.rank > 1 else 1)
+        unrolled = length <= longest and isinstance(self.bounds[-1][0] if length else 0, int)
         self.columns = range(0, length if unrolled else 0, kernel.lanes)
+        # Rows inside it get a second loop, with no tests. Scattered stores must keep their order.
+        self.interior = None if any(line.is_scattered for line in kernel.body) else interior(kernel)
+        self.known: dict[int, bool] = {}
         self.counters: list[Value] = []
         self.mask: Value | None = None  # the lanes in use, where a row does not fill its last vector
         self.pointers: dict[int, Pointer] = {}
@@ -113,7 +118,8 @@ class _Emitter:
     def level(self, depth: int) -> None:
         body, lanes = self.kernel.body, self.kernel.lanes
         for i in self.levels[depth]:
-            self.line(i, body[i], lanes if depth == self.rank else 1)
+            if i not in self.known:
+                self.line(i, body[i], lanes if depth == self.rank else 1)
         if depth == self.rank:
             return
         for i, column in self.opened[depth]:
@@ -141,15 +147,43 @@ class _Emitter:
             for column in self.columns:
                 self.column = column
                 self.turn(depth, self.code.number(self.column, INT64), self.mask_at(self.column))
-        elif whole == length or self.target.has_masks:
-            self.loop(depth, start, stop, lanes, ragged=whole < length)
+            return
+        inside = self.inside(start, stop) if self.interior else None
+        if whole == length or self.target.has_masks:
+            self.loop(depth, start, stop, lanes, whole < length, inside)
         else:
             end = whole if isinstance(stop, int) else stop.intrinsic("smin", whole)
-            self.loop(depth, start, end, lanes, ragged=False)
+            self.loop(depth, start, end, lanes, False, inside)
             self.loop(depth, whole, stop, lanes, ragged=True)
+        if self.interior and inside:
+            outside, self.known = dict(self.values), self.interior.known
+            self.values |= {i: self.code.number(holds, BOOL) for i, holds in self.known.items()}
+            self.loop(depth, *inside, lanes, ragged=False)
+            self.values, self.known = outside, {}
 
-    def loop(self, depth: int, start: Any, stop: Any, step: int, ragged: bool) -> None:
+    def inside(self, start: Any, stop: Any) -> tuple[Value, Value]:
+        """Where this part of this row enters the interior and leaves it; -1 and -1 if it does not."""
+        assert self.interior is not None
+        *spans, (low, high) = self.interior.spans
+        first = self.code.number(start, INT64).intrinsic("smax", low)
+        last = self.code.number(stop, INT64).intrinsic("smin", high)
+        enters = first < last
+        for counter, (low, high) in zip(self.counters, spans):
+            enters &= (counter >= low) & (counter < high)
+        return enters.select(first, -1), enters.select(last, -1)
+
+    def loop(
+        self,
+        depth: int,
+        start: Any,
+        stop: Any,
+        step: int,
+        ragged: bool,
+        skipped: tuple[Value, Value] | None = None,
+    ) -> None:
         code, mask = self.code, None
+        if skipped:
+            start = skipped[0].equals(start).select(skipped[1], start)
         with code.loop(start, stop, step, list(self.totals.values())) as loop:
             self.totals = dict(zip(self.totals, loop.carried))
             if ragged:
@@ -157,6 +191,8 @@ class _Emitter:
                 mask = code.vector(range(step), INT32) < left.astype(INT32)
             self.turn(depth, loop.index, mask)
             loop.carried = list(self.totals.values())
+            if skipped:
+                loop.index = (loop.index + step).equals(skipped[0]).select(skipped[1] - step, loop.index)
         self.totals = dict(zip(self.totals, loop.carried))
 
     def turn(self, depth: int, counter: Value, mask: Value | None) -> None:
@@ -182,14 +218,13 @@ class _Emitter:
                 first = code.number(self.offset(line.strides) + line.number, INT64).astype(line.dtype)
                 steps = [lane * stride for lane in range(lanes)]
                 self.values[i] = first + code.vector(steps, line.dtype) if lanes > 1 else first
+            case "load" if args and args[1].text == "0":
+                self.values[i] = code.number(0, line.dtype)
             case "load":
                 at, mask = self.pointers[i] + self.offset(line.strides), self.mask
                 if args:
                     at += args[0]
-                    if (
-                        self.kernel.body[line.args[1]].op != "const"
-                        or not self.kernel.body[line.args[1]].number
-                    ):
+                    if args[1].text != "1":
                         mask = args[1] if mask is None else mask & args[1]
                 self.values[i] = read(at, stride, lanes, mask)
             case "set" | "accumulate":

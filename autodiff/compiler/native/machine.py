@@ -44,16 +44,16 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
-def _new_machine(target: Target) -> Any:
+def _new_machine(target: Target, level: int = 1) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=1, reloc="pic", codemodel="small", jit=True
+        target.cpu, target.features, opt=level, reloc="pic", codemodel="small", jit=True
     )
 
 
 _machine = functools.cache(_new_machine)
 
 
-def assemble(functions: Sequence[Function], target: Target) -> bytes:
+def assemble(functions: Sequence[Function], target: Target, level: int = 1) -> bytes:
     """An object file that defines f0, f1 and so on.
 
     The code arrives vectorised and with its invariants hoisted, so only LLVM's code generator runs.
@@ -64,7 +64,7 @@ def assemble(functions: Sequence[Function], target: Target) -> bytes:
         text = "\n".join([f'target triple = "{target.triple}"', *declarations, *bodies])
         with llvm.parse_assembly(text, context) as module:
             module.verify()
-            return _machine(target).emit_object(module)
+            return _machine(target, level).emit_object(module)
 
 
 @dataclass(eq=False)
@@ -75,8 +75,9 @@ class Loaded:
     engine: Any
 
 
-def load(functions: Sequence[Function], target: Target) -> list[Loaded]:
+def load(functions: Sequence[Function], target: Target, level: int = 1) -> list[Loaded]:
+    """At `level` 0 the code is slower, and is ready in a fraction of the time."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
-    engine.add_object_file(llvm.ObjectFileRef.from_data(assemble(functions, target)))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(assemble(functions, target, level)))
     addresses = [engine.get_function_address(f"f{i}") for i in range(len(functions))]
     return [Loaded(address, engine) for address in addresses]

@@ -153,7 +153,7 @@ def _start_workers(pool: Any, worker: Loaded) -> None:
 def run_chunks() -> Loaded:
     """Start the pool, and return the function that runs a kernel's chunks on it."""
     pool = np.zeros(_SLEEPERS + 2 * MOST_CHUNKS, np.int64)
-    run, worker = load(pool_functions(pool.ctypes.data, host()), host())
+    run, worker = load(pool_functions(pool.ctypes.data, host()), host(), level=0)  # they mostly wait
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((pool, worker)))  # workers outlive the interpreter's clean-up
     _start_workers(pool, worker)
     if hasattr(os, "register_at_fork"):

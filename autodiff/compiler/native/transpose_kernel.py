@@ -38,7 +38,9 @@ class TransposeKernel(NamedTuple):
                 for _ in range(BLOCK.bit_length() - 1):  # each round interleaves the two halves
                     pairs = zip(vectors, vectors[BLOCK // 2 :])
                     vectors = [
-                        a.shuffle(part, b) for a, b in pairs for part in (order[:BLOCK], order[BLOCK:])
+                        a.shuffle(part, b).sealed()
+                        for a, b in pairs
+                        for part in (order[:BLOCK], order[BLOCK:])
                     ]
                 for i, vector in enumerate(vectors):
                     (result + i * self.strides[1][-2]).store(vector)

@@ -107,3 +107,10 @@ def test_rolls_fuse_into_the_loop_that_uses_them(shape, shift):
     u = np.random.default_rng(0).normal(size=shape)
     run, steps = compiled(stencil, u)
     assert len(steps) == 1 and (run(u)[0] == stencil(u)).all()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("starts", [(0, 1, 2), (6, 4, 2, 0), (3, 3, 3), (0, 1, 3)])
+def test_evenly_spaced_views_are_joined_in_one_copy(starts, axis):
+    steps = checked(lambda x: np.concatenate([x[i : i + 4] for i in starts], axis), whole(10, 5))
+    assert len(steps) == 1
