@@ -20,6 +20,10 @@ def _has_dense_rows(x: Formula) -> bool:
     return x.expr.is_stored and x.expr.strides[-1] == 1
 
 
+def _is_cut(m: int, n: int, k: int) -> bool:
+    return k >= 2 * _DEEP and m * n <= 256 * _DEEP
+
+
 def _as_loop(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:
     (m, k), n = a.shape[-2:], b.shape[-1]
     shape = (*batch, m, k, n)
@@ -33,7 +37,7 @@ def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> 
     (m, k), n = a.shape[-2:], b.shape[-1]
     a, b = tasks.store(a), b if _has_dense_rows(b) else tasks.dense(b)
     a, b = a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))
-    if k < 2 * _DEEP or m * n > 256 * _DEEP:
+    if not _is_cut(m, n, k):
         result = tasks.empty((*batch, m, n), a.expr.dtype)
         tiling = Tiling.of(m, n, a.expr.dtype, tasks.target)
         tiles = math.prod((*batch, *tiling.grid(m, n)))
@@ -63,9 +67,8 @@ def _matmul(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
         if m > n:
             return _thin(tasks, b.swapped(), a.swapped(), batch).swapped()
         return _thin(tasks, a, b, batch)
-    if (math.prod((m, n, k)) > _HUGE and min(m, n, k) > 128) or (
-        m >= 16 and k * n * dtype.itemsize > _HUGE_B
-    ):
+    b_bytes = (_DEEP if _is_cut(m, n, k) else k) * n * dtype.itemsize
+    if (m * n * k > _HUGE and min(m, n, k) > 128) or (m >= 16 and b_bytes > _HUGE_B):
         return None
     if not _has_dense_rows(b) and b.expr.is_stored and _has_dense_rows(a.swapped()) and m < k:
         return _as_kernel(tasks, b.swapped(), a.swapped(), batch).swapped()  # less to transpose this way
