@@ -137,3 +137,15 @@ def test_a_nan_is_traced_through_large_results_that_were_let_go(offset):
     assert "value -9.5 … 1.61, 6,667 NaN" in log and "begins here" in log
     with pytest.warns(RuntimeWarning, match="log at .* gave NaN or infinity from finite inputs"):
         loss.backward()
+
+
+@pytest.mark.parametrize("rows", [np.array([2, -1, 0, 2] * 10), np.array([[1, 1]], np.uint8)])
+def test_whole_rows_are_added_at_their_indices(rows):
+    values, wanted = RNG.normal(size=(*rows.shape, 1, 4)), np.ones((3, 2, 4))
+    found = ad.tensor(wanted)
+    np.add.at(wanted, rows, values)
+    np.add.at(found, rows, ad.variable(values))
+    np.testing.assert_allclose(found.numpy(), wanted)
+    for wrong in (3, -4, np.iinfo(np.int64).min):
+        with pytest.raises(IndexError):
+            np.add.at(found, np.full(40, wrong), 1.0)

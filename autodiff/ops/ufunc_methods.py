@@ -112,7 +112,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
             raise TypeError(f"{ufunc.__name__}.at: a Tensor of {x.dtype} cannot keep a gradient.")
         values = astype(values, np.promote_types(x.dtype, values.dtype))
         if x.ndim and getattr(indices, "ndim", 0) and indices.dtype.kind in "iu":  # whole rows at a time
-            rows = operand(indices)
+            rows = Tensor(np.arange(len(x)))[indices]  # which refuses one out of range
             totals = scatter_add(broadcast_to(values, rows.shape + x.shape[1:]), rows, shape=x.shape)
         else:
             places = Tensor(np.arange(x.size).reshape(x.shape))[indices]

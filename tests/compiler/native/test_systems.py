@@ -94,3 +94,12 @@ def test_a_doubtful_matrix_gets_the_plain_answer_or_fails_as_that_does(name, odd
         for ours, theirs in zip(run(stack), wanted, strict=True):
             assert_allclose(ours, theirs, rtol=1e-6 if name == "cholesky" else 1e-12, strict=True)
     assert_allclose(run(good)[0], plain(SMALL[name], good)[0])
+
+
+def test_explain_and_pictures_say_that_numpy_only_stands_by():
+    invert = ad.jit(lambda a: np.linalg.inv(a), strict=True)
+    invert(np.eye(3))
+    assert "if nearly singular, calls NumPy [3, 3]: inv" in invert.explain()
+    assert "if nearly singular" in ad.draw(invert).source
+    with pytest.raises(np.linalg.LinAlgError):
+        invert(np.ones((3, 3)))
