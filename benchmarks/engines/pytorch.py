@@ -13,6 +13,17 @@ from benchmarks.engines import Engine, Job, argnums, namespace, sample_axes
 from benchmarks.workload import Adam, Jacobian, Step, Workload
 
 
+def _lookup(table: Any, rows: Any) -> Any:
+    # The backward of either is faster than indexing's.
+    return table.index_select(0, rows) if rows.ndim == 1 else functional.embedding(rows, table)
+
+
+def _pad(grid: Any, width: int, mode: str = "constant") -> Any:
+    if mode == "edge":
+        return functional.pad(grid[None], (width,) * 4, "replicate")[0]
+    return functional.pad(grid, (width,) * 4, mode)
+
+
 def _segment_sum(values: Any, rows: Any, count: int) -> Any:
     return values.new_zeros(count, *values.shape[1:]).index_add_(0, rows, values)
 
@@ -31,7 +42,8 @@ class Eager(Engine):
         dense=lambda x, weight, bias: torch.addmm(bias, x, weight) if x.ndim == 2 else x @ weight + bias,
         eye=lambda n: torch.eye(n, dtype=torch.float64),
         cross=torch.linalg.cross,
-        lookup=lambda table, rows: table.index_select(0, rows),  # its backward is faster than indexing's
+        lookup=_lookup,
+        pad=_pad,
         norm=torch.linalg.vector_norm,
         solve_lower=_solve_lower,
         segment_sum=_segment_sum,

@@ -1,211 +1,231 @@
-"""Ten more workloads written as users write NumPy, without sight of the compiler or of its timings."""
+"""Ten workloads written without sight of the compiler: astronomy, physics, economics and language."""
 
 import numpy as np
 
-from benchmarks.suites.core import glorot, layers, normal
-from benchmarks.workload import Adam, Gradient, Jacobian, PerSample, Step, workload
+from benchmarks.suites.core import layers, normal
+from benchmarks.workload import SGD, Gradient, Jacobian, PerSample, Step, workload
 
 
-def cox(xp, rng):
-    """Cox's partial likelihood with a ridge penalty: 10,000 patients, latest time first, 15 covariates."""
+def exoplanets(xp, rng):
+    """A sampler's log likelihood: 120 radial velocities of a star with 2 planets, from 3 spectrographs."""
 
-    def loss(beta, x, died):
-        risk = x @ beta
-        risk = risk - xp.amax(risk)
-        log_at_risk = xp.log(xp.cumsum(xp.exp(risk), axis=0))
-        return -xp.sum(died * (risk - log_at_risk)) / xp.sum(died) + 0.005 * xp.sum(beta**2)
+    def velocity(xp, orbits, t):
+        period, amplitude = xp.exp(orbits[0]), xp.exp(orbits[1])
+        e, omega = orbits[2] ** 2 + orbits[3] ** 2, xp.arctan2(orbits[3], orbits[2])
+        mean = 2 * np.pi * (t[:, None] - orbits[4]) / period
+        anomaly = mean + e * xp.sin(mean)
+        for _ in range(4):  # Newton's method for Kepler's equation
+            anomaly = anomaly - (anomaly - e * xp.sin(anomaly) - mean) / (1 - e * xp.cos(anomaly))
+        true = 2 * xp.arctan2(xp.sqrt(1 + e) * xp.sin(anomaly / 2), xp.sqrt(1 - e) * xp.cos(anomaly / 2))
+        return xp.sum(amplitude * (xp.cos(true + omega) + e * xp.cos(omega)), axis=1)
 
-    x = np.column_stack([rng.normal(size=(10_000, 10)), rng.integers(2, size=(10_000, 5))])
-    death, censoring = rng.exponential(np.exp(-x @ rng.normal(0, 0.3, 15))), rng.exponential(2, 10_000)
-    order = np.argsort(-np.minimum(death, censoring))
-    return Gradient(loss, [rng.normal(0, 0.1, 15)], [x[order], (death < censoring)[order].astype(float)])
+    def log_likelihood(orbits, offset, log_jitter, t, seen, error, instrument):
+        residual = seen - velocity(xp, orbits, t) - xp.lookup(offset, instrument)
+        variance = error**2 + xp.lookup(xp.exp(2 * log_jitter), instrument)
+        return -0.5 * xp.sum(residual**2 / variance + xp.log(2 * np.pi * variance))
 
-
-def item_response(xp, rng):
-    """A sampler's log density: the graded response model for 60 people, 8 questions and 5 ordered answers."""
-
-    def log_density(ability, log_slope, first_cut, log_gaps, person, item, answer):
-        cuts = xp.cumsum(xp.concatenate([first_cut[:, None], xp.exp(log_gaps)], axis=1), axis=1)
-        slope = xp.exp(log_slope)
-        above = xp.sigmoid(xp.lookup(slope, item) * xp.lookup(ability, person) - xp.lookup(cuts, item).T)
-        p = xp.concatenate([1 - above[:1], above[:-1] - above[1:], above[-1:]])
-        fit = xp.sum(xp.log(p[answer, xp.arange(400)]))
-        prior = -0.5 * xp.sum(ability**2) - 2 * xp.sum(log_slope**2) - 0.5 * xp.sum((cuts / 3) ** 2)
-        return fit + prior + xp.sum(log_gaps)
-
-    person, item = np.divmod(np.sort(rng.choice(60 * 8, 400, replace=False)), 8)  # some go unanswered
-    answer = np.digitize(rng.normal(size=60)[person] + rng.logistic(size=400), [-2, -0.7, 0.7, 2])
-    params = [rng.normal(size=60), rng.normal(0, 0.2, 8), rng.normal(-2, 0.3, 8), rng.normal(0, 0.2, (8, 3))]
-    return Gradient(log_density, params, [person, item, answer])
+    truth = np.array([np.log([20.9, 142.4]), np.log([12, 5]), [0.3, -0.2], [0.25, 0.5], [4, 60]])
+    t, error, instrument = np.sort(rng.uniform(0, 900, 120)), rng.uniform(1, 3, 120), np.arange(120) // 40
+    seen = velocity(np, truth, t) + rng.normal(0, 2, 3)[instrument] + rng.normal(0, np.hypot(error, 1.5))
+    params = [truth + rng.normal(0, 0.002, (5, 2)), np.zeros(3), np.zeros(3)]
+    return Gradient(log_likelihood, params, [t, seen, error, instrument])
 
 
-def hidden_markov(xp, rng):
-    """The forward algorithm in logarithms: 6 hidden states, 30 symbols, and 200 sequences of 20."""
+def mixed_logit(xp, rng):
+    """A mixed logit's simulated likelihood: 300 people, 100 draws of 5 tastes, 8 choices among 4 offers."""
 
-    def log_normalize(logits):
-        return logits - xp.logsumexp(logits, -1)[..., None]
+    def loss(mean, spread, offers, chosen, draws):
+        tastes = mean + draws @ xp.tril(spread).T
+        utility = xp.einsum("ntjk,nrk->nrtj", offers, tastes)
+        odds = xp.exp(utility - xp.amax(utility, axis=3, keepdims=True))
+        shares = odds / xp.sum(odds, axis=3, keepdims=True)
+        picked = xp.sum(shares * chosen[:, None], axis=3)
+        return -xp.sum(xp.log(xp.mean(xp.prod(picked, axis=2), axis=1)))
 
-    def loss(start, transition, emission, symbols):
-        log_a, log_b = log_normalize(transition), log_normalize(emission).T
-
-        def step(alpha, seen):
-            return xp.logsumexp(alpha[:, :, None] + log_a, 1) + xp.lookup(log_b, seen)
-
-        alpha = xp.scan(step, log_normalize(start) + xp.lookup(log_b, symbols[0]), symbols[1:])
-        return -xp.mean(xp.logsumexp(alpha, 1))
-
-    states = np.cumsum(rng.random((20, 200)) < 0.2, axis=0) + rng.integers(6, size=200)
-    symbols = (5 * states + rng.poisson(2, states.shape)) % 30
-    params = [np.zeros(6), 2 * np.eye(6) + rng.normal(0, 0.1, (6, 6)), rng.normal(0, 0.5, (6, 30))]
-    return Gradient(loss, params, [symbols])
+    offers, tastes = rng.normal(size=(300, 8, 4, 5)), rng.normal([-1, -0.5, 0.3, 0.8, 0.1], 0.5, (300, 5))
+    utility = np.einsum("ntjk,nk->ntj", offers, tastes) + rng.gumbel(size=(300, 8, 4))
+    data = [offers, np.eye(4)[utility.argmax(axis=2)], rng.normal(size=(300, 100, 5))]
+    return Gradient(loss, [rng.normal(0, 0.3, 5), 0.3 * np.eye(5)], data)
 
 
-def tsne(xp, rng):
-    """The divergence that exact t-SNE minimizes, by the places of 1,000 points in the plane, in float32."""
+def autoencoder(xp, rng):
+    """An Adam step of a variational autoencoder: 100 binary images, 784-200-20 and back, in float32."""
 
-    def divergence(y, p):
-        squares = xp.sum(y**2, axis=1)
-        kernel = 1 / (1 + squares[:, None] + squares[None, :] - 2 * y @ y.T)
-        q = kernel / (xp.sum(kernel) - xp.trace(kernel))
-        return xp.sum(p * xp.log(p / xp.clip(q, 1e-12, 1)))
+    def loss(w1, b1, w2, b2, w3, b3, w4, b4, images, noise):
+        x = images.reshape((100, -1))
+        code = xp.dense(xp.softplus(xp.dense(x, w1, b1)), w2, b2)
+        mean, log_variance = code[:, :20], code[:, 20:]
+        z = mean + xp.exp(0.5 * log_variance) * noise
+        logits = xp.dense(xp.softplus(xp.dense(z, w3, b3)), w4, b4)
+        misfit = xp.sum(xp.softplus(logits) - x * logits, axis=1)
+        divergence = -0.5 * xp.sum(1 + log_variance - mean**2 - xp.exp(log_variance), axis=1)
+        return xp.mean(misfit + divergence)
 
-    x = rng.normal(0, 2, (10, 8))[rng.integers(10, size=1000)] + rng.normal(size=(1000, 8))
-    squares = np.sum(x**2, axis=1)
-    near = np.exp(-(squares[:, None] + squares - 2 * x @ x.T) / 4)
-    np.fill_diagonal(near, 0)
-    near /= near.sum(axis=1, keepdims=True)
-    p = np.maximum((near + near.T) / 2000, 1e-12).astype(np.float32)
-    return Gradient(divergence, [normal(rng, 1000, 2)], [p])
-
-
-def kalman(xp, rng):
-    """A Kalman filter's likelihood, by its noise levels: a position and velocity in the plane, 12 fixes."""
-
-    def loss(log_process, log_sensor, mean, covariance, f, h, fixes):
-        q, r = xp.diag(xp.exp(2 * log_process)), xp.diag(xp.exp(2 * log_sensor))
-
-        def step(carry, fix):
-            x, p, total = carry
-            x, p = f @ x, f @ p @ f.T + q
-            surprise, s = fix - h @ x, h @ p @ h.T + r
-            precision = xp.linalg.inv(s)
-            gain = p @ h.T @ precision
-            total = total + 0.5 * (surprise @ precision @ surprise + xp.log(xp.linalg.det(s)))
-            return x + gain @ surprise, p - gain @ h @ p, total
-
-        return xp.scan(step, (mean, covariance, xp.zeros_like(mean[0])), fixes)[2] + 12 * np.log(2 * np.pi)
-
-    velocity = 1 + np.cumsum(rng.normal(0, 0.2, (12, 2)), axis=0)
-    fixes = np.cumsum(0.5 * velocity, axis=0) + rng.normal(0, 0.3, (12, 2))
-    model = [np.zeros(4), 10 * np.eye(4), np.eye(4) + 0.5 * np.eye(4, k=2), np.eye(2, 4)]
-    return Gradient(loss, [np.full(4, -1.5), np.full(2, -1.0)], [*model, fixes])
+    images = (rng.random((100, 7, 7)) < 0.2).repeat(4, axis=1).repeat(4, axis=2).astype(np.float32)
+    params = [*layers(rng, 784, 200, 40), *layers(rng, 20, 200, 784)]
+    return Step(loss, params, [images, normal(rng, 100, 20)])
 
 
-def graph(xp, rng):
-    """An Adam step of a 64-32-7 graph attention network: 2,700 nodes, 13,500 edges, 140 labels, float32."""
+def molten_salt(xp, rng):
+    """The energy and forces of 216 ions in a periodic box: 23,220 pairs, damped Coulomb with a cutoff."""
+    erfc, box, cutoff = xp.special().erfc, 18.6, 9.0
 
-    def layer(h, weight, attention, source, target):
-        h = h @ weight
-        score = xp.lookup(h @ attention[:, 0], source) + xp.lookup(h @ attention[:, 1], target)
-        strength = xp.exp(xp.where(score > 0, score, 0.2 * score))[:, None]
-        messages = xp.segment_sum(strength * xp.lookup(h, source), target, 2700)
-        return messages / xp.segment_sum(strength, target, 2700)
+    def energy(positions, charge, radius, i, j):
+        apart = xp.lookup(positions, i) - xp.lookup(positions, j)
+        r = xp.norm(apart - box * xp.round(apart / box), axis=1)  # to the nearest image
+        coulomb = 14.4 * xp.lookup(charge, i) * xp.lookup(charge, j) * erfc(0.25 * r) / r
+        repulsion = 0.21 * xp.exp((xp.lookup(radius, i) + xp.lookup(radius, j) - r) / 0.317)
+        return xp.sum(xp.where(r < cutoff, coulomb + repulsion - 7 / r**6, 0))
 
-    def loss(w1, a1, w2, a2, x, source, target, labelled, labels):
-        hidden = xp.relu(layer(x, w1, a1, source, target))
-        return xp.cross_entropy(xp.lookup(layer(hidden, w2, a2, source, target), labelled), labels)
-
-    fame = 1 / np.arange(10, 2710)
-    citing, cited = rng.integers(2700, size=5400), rng.choice(2700, 5400, p=fame / fame.sum())
-    nodes = np.arange(2700)
-    edges = [np.concatenate([citing, cited, nodes]), np.concatenate([cited, citing, nodes])]
-    known = [rng.choice(2700, 140, replace=False), rng.integers(7, size=140)]
-    params = [glorot(rng, *shape) for shape in ((64, 32), (32, 2), (32, 7), (7, 2))]
-    return Step(loss, params, [normal(rng, 2700, 64), *edges, *known], Adam(5e-3))
+    sites = np.array(list(np.ndindex(6, 6, 6)))
+    sodium = sites.sum(axis=1) % 2 == 0
+    ions = [np.where(sodium, 1.0, -1.0), np.where(sodium, 1.17, 1.585)]
+    positions = (3.1 * sites + rng.normal(0, 0.25, (216, 3))) % box
+    return Gradient(energy, [positions], [*ions, *np.triu_indices(216, 1)])
 
 
-def inpainting(xp, rng):
-    """Total-variation inpainting of a noisy 384 by 512 colour image that lacks 30% of its pixels, float32."""
+def epidemic(xp, rng):
+    """The Poisson likelihood of daily cases in an SEIR model: 9 age groups, 20 midpoint steps, a lockdown."""
 
-    def energy(image, observed, known):
-        down = image[1:, :-1] - image[:-1, :-1]
-        across = image[:-1, 1:] - image[:-1, :-1]
-        variation = xp.sum(xp.sqrt(xp.sum(down**2 + across**2, axis=2) + 1e-6))
-        return 0.5 * xp.sum(known[:, :, None] * (image - observed) ** 2) + 0.1 * variation
+    def loss(log_rates, log_susceptibility, log_seed, contacts, population, cases):
+        rates, susceptibility = xp.exp(log_rates), xp.exp(log_susceptibility)
+        beta, sigma, gamma, lockdown = rates[0], rates[1], rates[2], rates[3]
 
-    known = (rng.random((384, 512)) > 0.3).astype(np.float32)
-    tiles = rng.random((12, 16, 3), np.float32).repeat(32, axis=0).repeat(32, axis=1)
-    observed = known[:, :, None] * (tiles + 0.1 * normal(rng, 384, 512, 3))
-    return Gradient(energy, [observed + 0.05 * normal(rng, 384, 512, 3)], [observed, known])
+        def slope(t, s, e, i):
+            mixing = 1 - lockdown * xp.sigmoid(t - 10)
+            infections = beta * mixing * susceptibility * s * (contacts @ (i / population))
+            return -infections, infections - sigma * e, sigma * e - gamma * i
 
+        def day(carry, reported):
+            t, s, e, i, total = carry
+            ds, de, di = slope(t, s, e, i)
+            middle = s + ds / 2, e + de / 2, i + di / 2
+            ds, de, di = slope(t + 0.5, *middle)
+            expected = 0.4 * sigma * middle[1]
+            return t + 1, s + ds, e + de, i + di, total + xp.sum(expected - reported * xp.log(expected))
 
-def sparse_process(xp, rng):
-    """Titsias's bound for a Matérn Gaussian process: 2,000 points in 3 dimensions and 64 inducing points."""
+        seed, zero = xp.exp(log_seed) * population, xp.zeros_like(beta)
+        return xp.scan(day, (zero, population - 2 * seed, seed, seed, zero), cases)[4]
 
-    def matern(a, b):
-        squares = xp.sum(a**2, axis=1)[:, None] + xp.sum(b**2, axis=1) - 2 * a @ b.T
-        r = xp.sqrt(5 * xp.clip(squares, 1e-12, np.inf))
-        return (1 + r + r**2 / 3) * xp.exp(-r)
-
-    def loss(inducing, log_lengths, log_signal, log_noise, x, y):
-        lengths, variance, noise = xp.exp(log_lengths), xp.exp(2 * log_signal), xp.exp(log_noise)
-        z = inducing / lengths
-        lower = xp.linalg.cholesky(variance * matern(z, z) + 1e-6 * xp.eye(64))
-        a = xp.solve_lower(lower, variance * matern(z, x / lengths)) / noise
-        gram = a @ a.T
-        inner = xp.linalg.cholesky(gram + xp.eye(64))
-        c = xp.solve_lower(inner, a @ y) / noise
-        log_det = xp.sum(xp.log(xp.diag(inner))) + 2000 * log_noise
-        unexplained = 2000 * variance / noise**2 - xp.trace(gram)
-        return log_det + 0.5 * (y @ y / noise**2 - c @ c + unexplained) + 1000 * np.log(2 * np.pi)
-
-    x = rng.uniform(-3, 3, (2000, 3))
-    y = np.sin(x[:, 0]) * np.cos(x[:, 1]) + 0.3 * x[:, 2] + rng.normal(0, 0.2, 2000)
-    return Gradient(loss, [rng.uniform(-3, 3, (64, 3)), np.full(3, 0.5), 0.0, -1.0], [x, y])
+    ages, population = np.arange(9), 1e4 * np.array([11, 12, 13, 14, 13, 13, 11, 8, 5])
+    contacts = 0.5 + 4 * np.exp(-np.abs(ages[:, None] - ages))
+    cases = rng.poisson(np.outer(np.exp(2 - ((np.arange(20) - 13) / 9) ** 2), population / 1e4))
+    params = [np.log([0.07, 0.3, 0.2, 0.7]), rng.normal(0, 0.2, 9), -7.0]
+    return Gradient(loss, params, [contacts, population, cases.astype(float)])
 
 
-def robot_arm(xp, rng):
-    """What inverse kinematics asks for: the 12 numbers of a hand's pose, by the angles of 7 joints."""
+def word2vec(xp, rng):
+    """An SGD step of CBOW: 10,000 words of 100 numbers, 512 padded contexts of 8, 5 negatives, float32."""
 
-    def pose(angles, generators, links):
-        rotation, position = xp.eye(3), 0
-        for joint in range(7):
-            k, angle = generators[joint], angles[joint]
-            rotation = rotation @ (xp.eye(3) + xp.sin(angle) * k + (1 - xp.cos(angle)) * k @ k)  # Rodrigues
-            position = position + rotation @ links[joint]
-        return xp.concatenate([position, rotation.ravel()])
+    def loss(inputs, outputs, context, present, word, negatives):
+        bag = xp.sum(xp.lookup(inputs, context) * present[:, :, None], axis=1)
+        hidden = bag / xp.sum(present, axis=1, keepdims=True)
+        right = xp.sum(hidden * xp.lookup(outputs, word), axis=1)
+        wrong = xp.einsum("bd,bkd->bk", hidden, xp.lookup(outputs, negatives))
+        return xp.mean(xp.softplus(-right) + xp.sum(xp.softplus(wrong), axis=1))
 
-    axes = np.eye(3)[[2, 1, 2, 1, 2, 1, 2]]
-    generators = np.array([np.cross(np.eye(3), axis) for axis in axes])
-    links = np.outer([0.34, 0.2, 0.2, 0.2, 0.2, 0.08, 0.05], [0, 0, 1]) + rng.normal(0, 0.01, (7, 3))
-    return Jacobian(pose, [rng.uniform(-1.5, 1.5, 7)], [generators, links])
+    def words(power, *shape):
+        frequency = np.arange(10, 10_010) ** -power
+        return rng.choice(10_000, shape, p=frequency / frequency.sum())
+
+    present = np.arange(8) < rng.integers(4, 9, (512, 1))
+    data = [words(1.0, 512, 8) * present, present.astype(np.float32), words(1.0, 512), words(0.75, 512, 5)]
+    return Step(loss, [0.1 * normal(rng, 10_000, 100) for _ in range(2)], data, SGD(1.0))
 
 
-def influence(xp, rng):
-    """The 128 separate gradients of a convolutional classifier of 100 DNA bases, 32 motifs of 9, float32."""
+def cavity(xp, rng):
+    """The squared residual of steady Navier-Stokes flow under a lid: upwind, on 256 by 256 cells, float32."""
+    h, viscosity = 1 / 256, 0.01
 
-    def loss(motifs, bias, gain, shift, weight, offset, bases, bound):
-        windows = xp.concatenate([bases[i : i + 92] for i in range(9)], axis=1)
-        found = xp.amax(xp.relu(xp.dense(windows, motifs, bias)), axis=0)
-        centred = found - xp.mean(found)
-        features = gain * centred / xp.sqrt(xp.mean(centred**2) + 1e-5) + shift
-        logit = xp.dense(features, weight, offset)[0]
-        return xp.softplus(logit) - bound * logit
+    def transport(f, u, v):
+        centre, west, east, south, north = f[1:-1, 1:-1], f[1:-1, :-2], f[1:-1, 2:], f[:-2, 1:-1], f[2:, 1:-1]
+        along_x = u * xp.where(u > 0, centre - west, east - centre) / h
+        along_y = v * xp.where(v > 0, centre - south, north - centre) / h
+        return along_x + along_y - viscosity * (west + east + south + north - 4 * centre) / h**2
 
-    params = [*layers(rng, 36, 32), np.ones(32, np.float32), np.zeros(32, np.float32), *layers(rng, 32, 1)]
-    bases = np.eye(4, dtype=np.float32)[rng.integers(4, size=(128, 100))]
-    return PerSample(loss, params, [bases, rng.integers(2, size=128).astype(np.float32)])
+    def d_dx(f):
+        return (f[1:-1, 2:] - f[1:-1, :-2]) / (2 * h)
+
+    def d_dy(f):
+        return (f[2:, 1:-1] - f[:-2, 1:-1]) / (2 * h)
+
+    def loss(u, v, p, lid):
+        walled_u, walled_v, walled_p = xp.pad(u, 1) + lid, xp.pad(v, 1), xp.pad(p, 1, mode="edge")
+        momentum_x = transport(walled_u, u, v) + d_dx(walled_p)
+        momentum_y = transport(walled_v, u, v) + d_dy(walled_p)
+        divergence = d_dx(walled_u) + d_dy(walled_v)
+        return xp.mean(momentum_x**2) + xp.mean(momentum_y**2) + xp.mean(divergence**2)
+
+    y, x = np.pi * np.mgrid[0:1:256j, 0:1:256j]
+    vortex = [-(np.sin(x) ** 2) * np.sin(2 * y), np.sin(2 * x) * np.sin(y) ** 2, np.cos(x) * np.cos(y)]
+    lid = np.zeros((258, 258), np.float32)
+    lid[-1] = 1
+    return Gradient(loss, [0.3 * f.astype(np.float32) + 0.01 * normal(rng, 256, 256) for f in vortex], [lid])
+
+
+def light_curves(xp, rng):
+    """A quasi-periodic Gaussian process for each of 32 stars, seen 60 times each, by 5 numbers a star."""
+
+    def loss(log_hyper, level, t, flux, error):
+        hyper = xp.exp(log_hyper)[:, :, None, None]
+        amplitude, period, lifetime, roughness = hyper[0], hyper[1], hyper[2], hyper[3]
+        lag = xp.abs(t[:, :, None] - t[:, None, :])
+        kernel = amplitude**2 * xp.exp(-lag / lifetime - roughness * xp.sin(np.pi * lag / period) ** 2)
+        lower = xp.linalg.cholesky(kernel + error[:, :, None] ** 2 * xp.eye(60))
+        white = xp.solve_lower(lower, (flux - level[:, None])[:, :, None])
+        return 0.5 * xp.sum(white**2) + xp.sum(xp.log(xp.diagonal(lower, 0, 1, 2)))
+
+    t, period = np.sort(rng.uniform(0, 80, (32, 60))), rng.uniform(5, 25, 32)
+    error = rng.uniform(0.1, 0.3, (32, 60))
+    flux = np.sin(2 * np.pi * t / period[:, None] + rng.uniform(0, 6, (32, 1))) + rng.normal(0, error)
+    log_hyper = np.log([np.ones(32), period, 4 * period, np.ones(32)]) + rng.normal(0, 0.05, (4, 32))
+    return Gradient(loss, [log_hyper, flux.mean(axis=1)], [t, flux, error])
+
+
+def power_flow(xp, rng):
+    """What Newton's method asks for: 53 power mismatches of a 30-bus grid, by 29 angles and 24 voltages."""
+
+    def mismatch(x, held, conductance, susceptance, active, reactive):
+        angle, voltage = xp.concatenate([xp.zeros_like(x[:1]), x[:29]]), xp.concatenate([held, x[29:]])
+        apart, products = angle[:, None] - angle[None, :], xp.outer(voltage, voltage)
+        p = xp.sum(products * (conductance * xp.cos(apart) + susceptance * xp.sin(apart)), axis=1)
+        q = xp.sum(products * (conductance * xp.sin(apart) - susceptance * xp.cos(apart)), axis=1)
+        return xp.concatenate([(p - active)[1:], (q - reactive)[6:]])
+
+    start = np.concatenate([np.arange(30), rng.choice(30, 11, replace=False)])  # a ring, and 11 ties
+    end = (start + np.concatenate([np.ones(30, int), rng.integers(2, 15, 11)])) % 30
+    incidence = np.eye(30)[start] - np.eye(30)[end]
+    admittance = incidence.T / (rng.uniform(0.02, 0.1, 41) + 1j * rng.uniform(0.1, 0.3, 41)) @ incidence
+    active = np.concatenate([np.full(6, 0.4), -rng.uniform(0, 0.2, 24)])
+    data = [rng.uniform(1, 1.06, 6), admittance.real.copy(), admittance.imag.copy(), active, 0.3 * active]
+    return Jacobian(mismatch, [np.concatenate([rng.normal(0, 0.05, 29), rng.normal(1, 0.02, 24)])], data)
+
+
+def quantum_dot(xp, rng):
+    """The 512 separate gradients that variational Monte Carlo needs: a determinant of 6 neural orbitals."""
+
+    def log_amplitude(w1, b1, w2, b2, log_widths, log_range, electrons):
+        apart = electrons[:, None, :] - electrons[None, :, :]
+        r = xp.sqrt(xp.sum(apart**2, axis=2) + xp.eye(6))
+        r2 = xp.sum(electrons**2, axis=1, keepdims=True)
+        features = xp.concatenate([electrons, r2, xp.mean(apart / r[:, :, None], axis=1)], axis=1)
+        orbitals = xp.dense(xp.tanh(xp.dense(features, w1, b1)), w2, b2) * xp.exp(-xp.exp(log_widths) * r2)
+        jastrow = xp.sum(xp.triu(r / (3 + r / xp.exp(log_range)), 1))
+        return xp.linalg.slogdet(orbitals)[1] + jastrow
+
+    params = [*(p.astype(float) for p in layers(rng, 5, 32, 6)), rng.normal(-0.7, 0.1, 6), 0.0]
+    return PerSample(log_amplitude, params, [rng.normal(size=(512, 6, 2))])
 
 
 CASES = [
-    workload("cox", cox),
-    workload("item-response", item_response),
-    workload("hidden-markov", hidden_markov),
-    workload("t-sne", tsne),
-    workload("kalman", kalman),
-    workload("graph-attention", graph),
-    workload("inpainting", inpainting),
-    workload("sparse-process", sparse_process),
-    workload("robot-arm", robot_arm),
-    workload("influence", influence),
+    workload("exoplanets", exoplanets),
+    workload("mixed-logit", mixed_logit),
+    workload("autoencoder", autoencoder),
+    workload("molten-salt", molten_salt),
+    workload("epidemic", epidemic),
+    workload("word2vec", word2vec),
+    workload("cavity", cavity),
+    workload("light-curves", light_curves),
+    workload("power-flow", power_flow),
+    workload("quantum-dot", quantum_dot),
 ]
