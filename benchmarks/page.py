@@ -14,7 +14,7 @@ from benchmarks.results import Results
 from benchmarks.suites import SUITES
 
 CHART = "images/speed.png"
-GROUPS = {"core": "Tuned on", "further": "Written after tuning", "unseen": "Blind test", "models": "Models"}
+GROUPS = {"core": "Core", "further": "Further", "applied": "Applied", "unseen": "Blind test", "models": "Models"}
 FASTER, SLOWER = "#2a7ab0", "#d1603d"
 
 

@@ -174,6 +174,7 @@ def _ranks(rows: Rows) -> list[str]:
 LAYOUTS: dict[str, Callable[[Rows], list[str]]] = {
     "core": _race,
     "further": _race,
+    "applied": _race,
     "unseen": _race,
     "models": lambda rows: [
         *_versus((JIT, PLAIN), "pytorch", 1, *_figures([JIT], "startup", "start-up"))(rows),

@@ -67,8 +67,8 @@ def test_an_operand_may_be_overwritten_before_the_backward_pass():
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(nn.SGD, {"momentum": 0.9, "dampening": 0.5}), (nn.Adam, {"amsgrad": True}), (nn.AdamW, {}),
-     (nn.RMSprop, {"centered": True}), (nn.Adagrad, {"lr_decay": 0.1}), (nn.Adadelta, {})],
+    [(nn.SGD, {}), (nn.SGD, {"momentum": 0.9, "dampening": 0.5}), (nn.Adam, {"amsgrad": True}),
+     (nn.AdamW, {}), (nn.RMSprop, {"centered": True}), (nn.Adagrad, {"lr_decay": 0.1}), (nn.Adadelta, {})],
 )  # fmt: skip
 def test_parameters_updated_together_move_as_they_would_alone(kind, options):
     starts = [RNG.normal(size=shape) for shape in [(2, 3), (4,), (), (0,), (3, 2), (9000,)]]

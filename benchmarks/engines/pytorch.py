@@ -14,8 +14,10 @@ from benchmarks.workload import Adam, Jacobian, Step, Workload
 
 
 def _lookup(table: Any, rows: Any) -> Any:
-    # The backward of either is faster than indexing's.
-    return table.index_select(0, rows) if rows.ndim == 1 else functional.embedding(rows, table)
+    """The backward of `index_select` is faster than indexing's or `embedding`'s."""
+    if rows.ndim == 1:
+        return table.index_select(0, rows)
+    return table.index_select(0, rows.reshape(-1)).unflatten(0, rows.shape)
 
 
 def _pad(grid: Any, width: int, mode: str = "constant") -> Any:

@@ -7,6 +7,7 @@ from benchmarks.case import Case
 SUITES = (
     "core",
     "further",
+    "applied",
     "unseen",
     "models",
     "fit",

@@ -1,4 +1,4 @@
-"""Ten workloads written as users write NumPy, and fixed before the compiler had run any of them."""
+"""Ten workloads written as users write NumPy: likelihoods, energies, differential equations and more."""
 
 import numpy as np
 

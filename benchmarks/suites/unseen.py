@@ -105,7 +105,7 @@ def epidemic(xp, rng):
             return t + 1, s + ds, e + de, i + di, total + xp.sum(expected - reported * xp.log(expected))
 
         seed, zero = xp.exp(log_seed) * population, xp.zeros_like(beta)
-        return xp.scan(day, (zero, population - 2 * seed, seed, seed, zero), cases)[4]
+        return xp.scan(day, (zero, population - 2 * seed, seed, seed, zero), cases, unroll=4)[4]
 
     ages, population = np.arange(9), 1e4 * np.array([11, 12, 13, 14, 13, 13, 11, 8, 5])
     contacts = 0.5 + 4 * np.exp(-np.abs(ages[:, None] - ages))
