@@ -14,7 +14,13 @@ from benchmarks.results import Results
 from benchmarks.suites import SUITES
 
 CHART = "images/speed.png"
-GROUPS = {"core": "Core", "further": "Further", "applied": "Applied", "unseen": "Blind test", "models": "Models"}
+GROUPS = {
+    "core": "Core",
+    "further": "Further",
+    "applied": "Applied",
+    "unseen": "Unseen",
+    "models": "Models",
+}
 FASTER, SLOWER = "#2a7ab0", "#d1603d"
 
 

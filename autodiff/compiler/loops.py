@@ -53,6 +53,8 @@ def shape_loop(shape: Shape, body: Body, pointers: int, target: Target) -> tuple
     # Scattered stores may collide, so they go by whole rows or by single elements.
     if any(varies[line.args[1]] or not line.strides[-1] for line in body if line.is_scattered):
         lanes = 1
+    elif shape[-1] < 7 and any(line.is_scattered for line in body):
+        lanes = math.gcd(lanes, shape[-1])  # a load that follows a masked store has to wait for it
     each = sum(_line_cost(line, lanes, varies) for line in inner) + 1
     work = math.prod(shape[:-1]) * (math.ceil(shape[-1] / lanes) * each + 4)
     return LoopKernel(shape, body, pointers, lanes, 0, shape[0]), work

@@ -30,9 +30,16 @@ def combine(name: str, *args: Expr, dtype: DType | None = None) -> Expr:
         for factor, other in (args[::-1], args) if name == "multiply" else (args[::-1],):
             if factor.op == "const" and factor.source == 1:
                 return other
+    if name == "divide" and args[1].op == "const" and _has_exact_inverse(args[1].source):
+        return combine("multiply", args[0], constant(1 / args[1].source, args[1].dtype))
     if name == "absolute" and args[0].op == "negative" and args[0].dtype.kind == "f":
         args = args[0].args
     return node(name, args[-1].dtype if dtype is None else dtype, args)
+
+
+def _has_exact_inverse(number: float) -> bool:
+    mantissa, exponent = math.frexp(number)
+    return abs(mantissa) == 0.5 and abs(exponent) < 100
 
 
 def operand(tasks: Tasks, arg: Any, shape: Shape, dtype: DType) -> Expr:
@@ -73,6 +80,10 @@ def ufunc(tasks: Tasks, op: Op, *args: Any) -> Formula | None:
     if dtype.kind not in ELEMENTWISE[name].kinds or (name in C_LIBRARY and math.prod(shape) > _FEW):
         return None
     return Formula(combine(name, *operands, dtype=op.out.dtype), shape)
+
+
+def _special(tasks: Tasks, op: Op, x: Formula) -> Formula:
+    return Formula(combine(op.primitive.name, cast(x.expr, op.out.dtype)), x.shape)
 
 
 def _small_power(x: Expr, exponent: float) -> Expr | None:
@@ -192,4 +203,5 @@ RULES: dict[str, Rule] = {
     "all": _reduction("minimum"),
     "argmax": _position("maximum"),
     "argmin": _position("minimum"),
+    **{name: _special for name in ELEMENTWISE if name.startswith("special.")},
 }

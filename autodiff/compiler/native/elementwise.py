@@ -1,4 +1,4 @@
-"""The code for each elementwise operation, by the name of its ufunc. Results are NumPy's, NaN included.
+"""The code for each elementwise operation, by the name of its primitive. Results are NumPy's, NaN included.
 
 Products and sums are never contracted. A value may be computed in two kernels and then compared with
 itself, as in the gradient of `max`, so it must round the same way wherever it appears.
@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from autodiff.compiler.native import vector_math
+from autodiff.compiler.native import error_function, vector_math
 from autodiff.compiler.native.builder import BOOL, Value
 
 
@@ -109,6 +109,9 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "sin": Elementwise(vector_math.sin, "f", 36),
     "cos": Elementwise(vector_math.cos, "f", 36),
     "logaddexp": Elementwise(_logaddexp, "f", 76),
+    "special.erf": Elementwise(error_function.erf, "f", 90),
+    "special.erfc": Elementwise(error_function.erfc, "f", 74),
+    "special.ndtr": Elementwise(error_function.ndtr, "f", 76),
 }
 
 # These go one element at a time, which beats a call into NumPy only for a few elements.

@@ -40,7 +40,7 @@ def _terms(x: Value, single: int, double: int) -> int:
     return single if x.dtype == FLOAT32 else double
 
 
-def _polynomial(x: Value, coefficients: Sequence[Any]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[Any]) -> Value:
     """By Estrin's scheme, whose short chains of dependent steps keep the processor busy."""
     while len(coefficients) > 1:
         pairs = [x.multiply_add(odd, even) for even, odd in zip(coefficients[::2], coefficients[1::2])]
@@ -66,7 +66,7 @@ def _power_of_two(n: Value, dtype: DType) -> Value:
 def _split_exp(x: Value, high: float) -> tuple[Value, Value]:
     """n and p for which exp(min(x, high)) = 2**n * (1 + p)."""
     n, r = _reduce((x > high).select(high, x), _LN2_PIECES[x.dtype])  # a NaN fails the test and stays
-    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, _terms(x, 8, 14))])
+    series = polynomial(r, [1 / math.factorial(k) for k in range(2, _terms(x, 8, 14))])
     return n, (r * r).multiply_add(series, r)
 
 
@@ -106,7 +106,7 @@ def log(x: Value) -> Value:
     n = subnormal.select(n - mantissa, n)
     s = f / (f + 2)  # log(1 + f) = 2 artanh(s)
     square = s * s
-    tail = square * _polynomial(square, [2 / (2 * k + 3) for k in range(_terms(x, 4, 10))])
+    tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(_terms(x, 4, 10))])
     high, low = _LN2_PIECES[dtype]
     result = n.multiply_add(high, f + n.multiply_add(low, s * (tail - f)))
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
@@ -124,8 +124,8 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     n, r = _reduce(x.astype(FLOAT64), _HALF_PI_PIECES)
     n, r = (n + quarter_turns).astype(_BITS[x.dtype]), r.astype(x.dtype)
     square, terms = r * r, range(1, _terms(x, 6, 9))
-    odd = _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
-    even = square.multiply_add(_polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms]), 1)
+    odd = polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
+    even = square.multiply_add(polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms]), 1)
     result = (n & 1).equals(0).select((r * square).multiply_add(odd, r), even)
     result = (n & 2).equals(0).select(result, -result)
     large = abs(x) > _LARGEST_ANGLE

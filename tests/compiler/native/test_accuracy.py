@@ -1,5 +1,8 @@
+import math
+
 import numpy as np
 import pytest
+from scipy import special
 
 import autodiff as ad
 from tests.compiler.helpers import compiled, runnable_targets
@@ -109,3 +112,26 @@ def test_an_outer_product_has_numpys_zeros_both_ways(shape):
     run, _ = compiled(np.matmul, a[None], b[None])
     for product in run(a[None], b[None])[0], np.matmul(ad.Tensor(a), b), np.matmul(ad.Tensor(a), b[None]):
         assert not np.signbit(product).any()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["erf", "erfc"])
+@np.errstate(all="ignore")
+def test_the_error_function_is_within_a_few_ulps(name, dtype, target):
+    function = getattr(special, name)
+    x = np.concatenate([samples(dtype), np.linspace(-7, 27.5, 50_000)], dtype=dtype)
+    run, steps = compiled(function, x, target=TARGETS[target])
+    assert [step.kind for step in steps] == ["loop"]
+    # SciPy loses hundreds of units in the tail, so it says only where the result is 0.
+    exact = np.where(function(x) == 0, function(x), [getattr(math, name)(each) for each in x.tolist()])
+    assert ulps(run(x)[0], exact) <= 8
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_the_normal_distribution_function_is_scipys(dtype):
+    x = np.linspace(-12, 12, 999).astype(dtype)
+    run, steps = compiled(special.ndtr, x)
+    assert [step.kind for step in steps] == ["loop"]
+    wanted = special.ndtr(x)
+    np.testing.assert_allclose(run(x)[0], wanted, rtol=150 * np.finfo(wanted.dtype).eps, strict=True)

@@ -114,3 +114,13 @@ def test_rolls_fuse_into_the_loop_that_uses_them(shape, shift):
 def test_evenly_spaced_views_are_joined_in_one_copy(starts, axis):
     steps = checked(lambda x: np.concatenate([x[i : i + 4] for i in starts], axis), whole(10, 5))
     assert len(steps) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("divisor", "becomes"), [(2, "multiply"), (-1 / 256, "multiply"), (3, "divide"), (2.0**-140, "divide")]
+)
+def test_a_division_by_a_power_of_two_is_a_product_with_the_same_bits(dtype, divisor, becomes):
+    x = np.frombuffer(np.random.default_rng(0).bytes(8000), dtype)
+    (step,) = checked(lambda x: x / divisor, x)
+    assert step.operations == (becomes,)

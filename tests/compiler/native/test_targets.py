@@ -5,6 +5,7 @@ import random
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from scipy import special
 
 from autodiff.compiler.native.elementwise import ELEMENTWISE
 from autodiff.compiler.native.entry import Entry
@@ -49,10 +50,11 @@ def test_the_entry_point_and_the_thread_pool(generate):
 
 def test_every_elementwise_operation_and_kind_of_kernel(generate):
     def function(x, n):
-        results = [x @ x.T, x.T, x.astype("f4").sum(0)]
+        results = [x @ x.T, x.T, x.astype("f4").sum(0), x.cumsum(0), np.linalg.inv(x[:3, :3] + np.eye(3) / 7)]
         for name, operation in ELEMENTWISE.items():
             argument = x[0] if "f" in operation.kinds else n
-            results.append(getattr(np, name)(*[argument] * getattr(getattr(np, name), "nin", 3)))
+            function = getattr(special if "." in name else np, name.removeprefix("special."))
+            results.append(function(*[argument] * getattr(function, "nin", 3)))
         return results
 
     program = record(function, np.ones((20, 19)), np.arange(19))
