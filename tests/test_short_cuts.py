@@ -9,6 +9,7 @@ import pytest
 import autodiff as ad
 import nn
 from autodiff.core.origin import user_line
+from autodiff.ops.registry import NUMPY
 
 RNG = np.random.default_rng(0)
 
@@ -149,3 +150,22 @@ def test_whole_rows_are_added_at_their_indices(rows):
     for wrong in (3, -4, np.iinfo(np.int64).min):
         with pytest.raises(IndexError):
             np.add.at(found, np.full(40, wrong), 1.0)
+
+
+UFUNCS = [
+    ufunc
+    for ufunc, ours in NUMPY.items()
+    if isinstance(ufunc, np.ufunc) and getattr(np, ufunc.__name__, None) is ufunc
+    if hasattr(ours, "primitive") and ours.primitive.differentiable and "d" * ufunc.nin + "->d" in ufunc.types
+]
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("axis", [None, 1])
+def test_a_rule_gives_the_same_for_a_broadcast_cotangent(ufunc, axis):
+    args = RNG.uniform(0.1, 0.9, (ufunc.nin, 3000, 3)) + (ufunc is np.arccosh)
+    weights = RNG.normal(size=() if axis is None else 3000)
+    dense = np.ones((3000, 3)) * weights[..., None]
+    found = ad.grad(lambda args: np.sum(np.sum(ufunc(*args), axis) * weights))(list(args))
+    wanted = ad.grad(lambda args: np.sum(ufunc(*args) * dense))(list(args))
+    np.testing.assert_allclose(found, wanted, rtol=1e-14, strict=True)

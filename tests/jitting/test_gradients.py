@@ -181,3 +181,11 @@ def test_a_step_compiles_though_adam_magnifies_a_gradient_that_is_only_rounding(
     step = ad.jit(lambda x: optimizer.minimize(nn.mse(model(x), x[:, :1])), strict=True)
     losses = [step(x).item() for _ in range(4)]
     assert len(step.executables) == 1 and losses[-1] < losses[0]
+
+
+def test_a_gradient_that_differs_by_more_than_rounding_is_still_refused():
+    off = ad.primitive(lambda x: x * 1, lambda g, out, x: g * (1 + 0.01 * hasattr(g, "requires_grad")))
+    gradient = ad.jit(ad.grad(lambda x: np.sum(off(x) ** 2)), strict=True)
+    with pytest.raises(ad.CompileError, match="another result"):
+        for _ in range(4):
+            gradient(np.arange(3.0))
