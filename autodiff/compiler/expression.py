@@ -89,6 +89,12 @@ def load(buffer: Buffer, offset: int, strides: Strides, index: Expr | None = Non
     return node("load", buffer.dtype, (index, constant(True, BOOL)) if index else (), buffer, offset, strides)
 
 
+def counter(shape: Shape, axis: int, dtype: DType = INT64, start: int = 0) -> Expr:
+    """Each element's place along an axis, counted from `start`."""
+    strides = tuple([int(a == axis and n > 1) for a, n in enumerate(shape)])
+    return node("index", dtype, offset=-start, strides=strides)
+
+
 def cast(expr: Expr, dtype: DType) -> Expr:
     if expr.dtype == dtype:
         return expr
@@ -191,6 +197,16 @@ class Formula(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def has_dense_rows(self) -> bool:
+        return self.expr.is_stored and self.expr.strides[-1] == 1
+
+    def compact(self, keep: Shape = ()) -> Formula:
+        """With length 1 on each axis along which nothing changes, but for those in `keep`."""
+        found = leaves(self.expr)
+        varies = [a in keep or any([leaf.strides[a] for leaf in found]) for a in range(len(self.shape))]
+        return Formula(self.expr, tuple([n if moves else 1 for n, moves in zip(self.shape, varies)]))
 
     def astype(self, dtype: DType) -> Formula:
         return Formula(cast(self.expr, dtype), self.shape)

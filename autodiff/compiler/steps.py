@@ -118,12 +118,13 @@ def make_steps(groups: Sequence[Group], target: Target) -> list[Step]:
     steps: list[Step] = []
     for group in reversed(groups):
         task = group.tasks[0]
-        reads = [expr.source for expr in task.loads]
         if isinstance(task, Store):
             stores = cast(list[Store], group.tasks)
             if needed := _needed(stores, wanted):
                 steps.append(loop_step(needed, target, stores))
-        elif isinstance(task, Call):
+            continue
+        reads = [expr.source for expr in task.loads]
+        if isinstance(task, Call):
             steps.append(Step(task, reads, [task.result]))
             wanted.update(reads)
         elif task.result.slot or task.result in wanted:

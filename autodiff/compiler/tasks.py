@@ -126,13 +126,9 @@ class Tasks:
         if value.expr.is_stored:
             return value
         if value not in self._stored:
-            found = leaves(value.expr)
-            shape = tuple(
-                [n if any([leaf.strides[a] for leaf in found]) else 1 for a, n in enumerate(value.shape)]
-            )
-            compact = Formula(value.expr, shape)
+            compact = value.compact()
             order = self.order(compact)
-            place = self.empty(shape, value.expr.dtype, order)
+            place = self.empty(compact.shape, value.expr.dtype, order)
             self.add("set", compact, place, order)
             self._stored[value] = Formula(place.expr, value.shape)
         return self._stored[value]

@@ -20,6 +20,7 @@ from autodiff.core.mode import current_mode, using
 from autodiff.core.primitive import Kind, Primitive
 from autodiff.core.tensor import Tensor, as_array, variable, wrap
 from autodiff.distributed.collectives import allreduce, checksum, require_plain, require_same, together
+from autodiff.ops.conversion import conj
 from autodiff.tree import flatten, unflatten
 
 _NAME = "sharded_sum"
@@ -116,7 +117,7 @@ def _rule(terms: list[Tensor], sources: list[Source]) -> Callable[..., Any]:
 
     def rule(g: Any, out: Any, *args: Any) -> list[Any]:
         derivative = Primitive(_NAME, forward, joint=rule, kind=Kind.OPAQUE, register=False)
-        return list(map(_conjugate, _parts(derivative(*args, _conjugate(g)), args)))
+        return list(map(conj, _parts(derivative(*args, conj(g)), args)))
 
     return rule
 
@@ -170,7 +171,3 @@ def _parts(flat: Any, likes: Sequence[Any]) -> list[Any]:
         (part.real if flat.dtype.kind == "c" != like.dtype.kind else part).astype(like.dtype)
         for part, like in zip(parts, likes)
     ]
-
-
-def _conjugate(value: Any) -> Any:
-    return np.conjugate(value) if value.dtype.kind == "c" else value

@@ -21,7 +21,6 @@ def disagreement() -> Refusal:
     return Doubt("it gives another result when its arrays and numbers are Tensors")
 
 
-@np.errstate(all="ignore")
 def _peak(values: Any) -> Any:
     return np.abs(values[np.isfinite(values)]).max(initial=0)
 

@@ -25,9 +25,9 @@ def _is(op: Op, name: str) -> bool:
 
 def _is_term(op: Op) -> bool:
     """Whether it is a product of two matrices, or the sum of a matrix's rows."""
-    if any(len(var.shape) != 2 or 0 in var.shape or var.dtype != op.out.dtype for var in op.inputs):
+    if not (_is(op, "matmul") or (_is(op, "sum") and op.params["axis"] == (0,))):
         return False
-    return _is(op, "matmul") or (_is(op, "sum") and op.params["axis"] == (0,))
+    return all(len(var.shape) == 2 and 0 not in var.shape and var.dtype == op.out.dtype for var in op.inputs)
 
 
 def _long_sums(program: Program) -> dict[Var, list[Op]]:

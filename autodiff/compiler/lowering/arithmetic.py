@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.expression import Expr, Formula, Shape, cast, constant, leaves, node
+from autodiff.compiler.expression import Expr, Formula, Shape, cast, constant, counter, node
 from autodiff.compiler.native.builder import BOOL, FLOAT32, FLOAT64, INT64, TYPES, DType
 from autodiff.compiler.native.elementwise import C_LIBRARY, ELEMENTWISE
 from autodiff.compiler.tasks import Tasks
@@ -135,10 +135,8 @@ def reduce(tasks: Tasks, name: str, x: Formula, axes: Shape) -> Formula:
     """`x` combined over `axes` by the ufunc `name`, keeping them with length 1."""
     shape = tuple([1 if axis in axes else n for axis, n in enumerate(x.shape)])
     count, dtype = x.size // math.prod(shape), x.expr.dtype
-    found = leaves(x.expr)
-    varied = tuple([n if a in axes or any(f.strides[a] for f in found) else 1 for a, n in enumerate(x.shape)])
-    if varied != x.shape:  # equal results are worked out once
-        return Formula(reduce(tasks, name, Formula(x.expr, varied), axes).expr, shape)
+    if (compact := x.compact(keep=axes)) != x:  # equal results are worked out once
+        return Formula(reduce(tasks, name, compact, axes).expr, shape)
     if count <= UNROLLED:
         x = tasks.store(x) if x.expr.cost * count > 60 else x
         places = itertools.product(*(range(x.shape[axis]) for axis in axes))
@@ -172,7 +170,7 @@ def _position(name: str) -> Rule:
         best = tasks.broadcast(reduce(tasks, name, x, (axis,)), x.shape).expr
         found = combine("equal", x.expr, best, dtype=BOOL)
         found = combine("bitwise_or", found, combine("not_equal", x.expr, x.expr, dtype=BOOL))
-        place = node("index", INT64, strides=tuple(int(a == axis and n > 1) for a, n in enumerate(x.shape)))
+        place = counter(x.shape, axis)
         places = Formula(combine("where", found, place, constant(x.shape[axis], INT64)), x.shape)
         return tasks.reshape(reduce(tasks, "minimum", places, (axis,)), op.out.shape)
 

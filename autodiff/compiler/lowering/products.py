@@ -16,10 +16,6 @@ _HUGE, _HUGE_B = 2**27, 2**22
 _DEEP = 512  # a sum several times this long is cut into parts, for accuracy, the cache and the threads
 
 
-def _has_dense_rows(x: Formula) -> bool:
-    return x.expr.is_stored and x.expr.strides[-1] == 1
-
-
 def _is_cut(m: int, n: int, k: int) -> bool:
     return k >= 2 * _DEEP and m * n <= 256 * _DEEP
 
@@ -35,7 +31,7 @@ def _as_loop(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Fo
 
 def _as_kernel(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formula:
     (m, k), n = a.shape[-2:], b.shape[-1]
-    a, b = tasks.store(a), b if _has_dense_rows(b) else tasks.dense(b)
+    a, b = tasks.store(a), b if b.has_dense_rows else tasks.dense(b)
     a, b = a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))
     if not _is_cut(m, n, k):
         result = tasks.empty((*batch, m, n), a.expr.dtype)
@@ -70,7 +66,7 @@ def _matmul(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula | None:
     b_bytes = (_DEEP if _is_cut(m, n, k) else k) * n * dtype.itemsize
     if (m * n * k > _HUGE and min(m, n, k) > 128) or (m >= 16 and b_bytes > _HUGE_B):
         return None
-    if not _has_dense_rows(b) and b.expr.is_stored and _has_dense_rows(a.swapped()) and m < k:
+    if not b.has_dense_rows and b.expr.is_stored and a.swapped().has_dense_rows and m < k:
         return _as_kernel(tasks, b.swapped(), a.swapped(), batch).swapped()  # less to transpose this way
     return _as_kernel(tasks, a, b, batch)
 
@@ -80,7 +76,7 @@ def _thin(tasks: Tasks, a: Formula, b: Formula, batch: tuple[int, ...]) -> Formu
     fits_cache = b.size * b.expr.dtype.itemsize <= 2**20 or b.shape[-1] <= 64
     if b.expr.cost > 1:
         b = tasks.store(b)
-    return (_as_kernel if _has_dense_rows(b) and fits_cache else _as_loop)(tasks, a, b, batch)
+    return (_as_kernel if b.has_dense_rows and fits_cache else _as_loop)(tasks, a, b, batch)
 
 
 RULES: dict[str, Rule] = {"matmul": _matmul}

@@ -17,9 +17,9 @@ from autodiff.compiler.expression import (
     Strides,
     cast,
     constant,
+    counter,
     dot,
     load,
-    node,
     remap,
     resolve,
 )
@@ -72,9 +72,7 @@ def _padded(part: Formula, key: Sequence[Any], shape: Shape, outside: Expr) -> E
     lengths, inside = {axis.source: axis.length for axis in axes}, []
     for axis, (start, n) in enumerate(zip(starts, shape)):
         if lengths.get(axis, 1) < n:
-            place = node(
-                "index", INT32, offset=-start, strides=tuple(int(a == axis) for a in range(len(shape)))
-            )
+            place = counter(shape, axis, INT32, start)
             unsigned = np.dtype(np.uint32)  # one comparison then tests both ends
             inside.append(
                 combine("less", cast(place, unsigned), constant(lengths.get(axis, 1), unsigned), dtype=BOOL)

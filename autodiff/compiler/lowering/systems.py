@@ -12,9 +12,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autodiff.compiler.expression import Expr, Formula, Shape, constant, load, node, strides_of
+from autodiff.compiler.expression import Expr, Formula, Shape, constant, counter, load, strides_of
 from autodiff.compiler.lowering.arithmetic import Rule, combine, reduce
-from autodiff.compiler.native.builder import BOOL, FLOAT64, INT64
+from autodiff.compiler.native.builder import BOOL, FLOAT64
 from autodiff.compiler.native.elimination_kernel import EliminationKernel
 from autodiff.compiler.native.matmul_kernel import Tiling
 from autodiff.compiler.native.solve_kernel import SolveKernel
@@ -30,7 +30,7 @@ def _substituted(tasks: Tasks, a: Formula, b: Formula, shape: Shape, lower: bool
     """The x of this shape for which a @ x = b. Only one triangle of `a` is read."""
     dtype, (*batch, m, n) = a.expr.dtype, shape
     a, x = tasks.store(a).broadcast((*batch, m, m)), tasks.empty(shape, dtype)
-    b = b if b.expr.is_stored and b.expr.strides[-1] == 1 else tasks.dense(b)
+    b = b if b.has_dense_rows else tasks.dense(b)
     way = slice(None, None, 1 if lower else -1)  # an upper triangle is a lower one, backwards
     rows = [..., way, _ALL]
     arrays = a.slice([..., way, way]), b.broadcast(shape).slice(rows), x.slice(rows)
@@ -51,8 +51,7 @@ def _solve_triangular(tasks: Tasks, op: Op, a: Formula, b: Formula) -> Formula |
 
 def _over(test: str, shape: Shape) -> Expr:
     """A comparison of each element's row with its column."""
-    steps = [tuple(int(a == len(shape) + axis and n > 1) for a, n in enumerate(shape)) for axis in (-2, -1)]
-    return combine(test, *(node("index", INT64, strides=each) for each in steps), dtype=BOOL)
+    return combine(test, counter(shape, len(shape) - 2), counter(shape, len(shape) - 1), dtype=BOOL)
 
 
 def _holds(tasks: Tasks, test: Expr, shape: Shape) -> Expr:
@@ -105,7 +104,7 @@ def _guarded(lower: Callable[..., tuple[_Elimination, Formula]]) -> Rule:
 
     @functools.wraps(lower)
     def rule(tasks: Tasks, op: Op, *given: Formula) -> Formula | None:
-        a = given[-1] if op.primitive.name == "cofactors" else given[0]
+        a = given[(op.primitive.core or ()).index(2)]  # the first argument that holds matrices
         shared = len(op.out.shape) > 2 and a.shape[:-2] != op.out.shape[:-2] and len(given) > 1
         if a.shape[-1] > (8 if shared else _SMALL):  # NumPy factorises a shared matrix only once
             return None

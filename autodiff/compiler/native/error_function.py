@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from autodiff.compiler.native.builder import FLOAT32, FLOAT64, INT32, INT64, Value
-from autodiff.compiler.native.vector_math import exp, polynomial
+from autodiff.compiler.native.builder import FLOAT32, FLOAT64, Value
+from autodiff.compiler.native.vector_math import BITS, by_width, exp, polynomial
 
 # Past these, SciPy's erfc is 0.
 _LAST = {FLOAT32: 10.054194, FLOAT64: math.sqrt(709.782712893384)}
@@ -28,12 +28,12 @@ _SCALED = {
 
 def _tail(x: Value) -> Value:
     """erfc(|x|)."""
-    single, beyond = x.dtype == FLOAT32, abs(x) > _LAST[x.dtype]
+    beyond = abs(x) > _LAST[x.dtype]
     x = beyond.select(0, abs(x))
     # The square of the leading half of x is exact. Rounding x**2 would cost x**2 units in the last place.
-    leading = (x.view(INT32 if single else INT64) & -(1 << (12 if single else 27))).view(x.dtype)
+    leading = (x.view(BITS[x.dtype]) & -(1 << by_width(x, 12, 27))).view(x.dtype)
     rest = polynomial(
-        (leading - x) * (leading + x), [1 / math.factorial(k) for k in range(6 if single else 4)]
+        (leading - x) * (leading + x), [1 / math.factorial(k) for k in range(by_width(x, 6, 4))]
     )
     scaled = polynomial((x - 4) / (x + 4), _SCALED[x.dtype]) / x.multiply_add(2, 1)
     return beyond.select(0, scaled * rest * exp(-(leading * leading)))
@@ -45,7 +45,7 @@ def erfc(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    terms = range(11 if x.dtype == FLOAT32 else 18)
+    terms = range(by_width(x, 11, 18))
     series = [2 / math.sqrt(math.pi) * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in terms]
     return (abs(x) < 1).select(x * polynomial(x * x, series), (1 - _tail(x)).intrinsic("copysign", x))
 

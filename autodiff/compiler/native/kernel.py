@@ -58,6 +58,16 @@ class Kernel(Function):
             yield [number, *reversed(places)]
 
 
+def moved(
+    pointers: Sequence[Pointer], strides: Sequence[Sequence[int]], places: Sequence[Value]
+) -> list[Pointer]:
+    """Each pointer at `places` along its array's leading axes."""
+    result = list(pointers)
+    for place, *steps in zip(places, *strides):
+        result = [at + place * step for at, step in zip(result, steps)]
+    return result
+
+
 def _parts(
     at: Pointer, stride: int, lanes: int, mask: Value | None
 ) -> Iterator[tuple[Pointer, list[int], Value]]:

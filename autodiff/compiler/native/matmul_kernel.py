@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from autodiff.compiler.native.builder import BOOL, DType, Pointer, Value
-from autodiff.compiler.native.kernel import Kernel
+from autodiff.compiler.native.kernel import Kernel, moved
 from autodiff.compiler.native.machine import Target
 
 _CACHED = 2**19  # bytes of b that stay in cache while the rows of a go by
@@ -62,8 +62,7 @@ class MatmulKernel(NamedTuple):
             row, column = places[-2:][::turn]
             row = (row * self.tiling.rows).intrinsic("umin", m - self.tiling.rows)
             column = (column * self.tiling.columns).intrinsic("umin", n - self.tiling.columns)
-            for place, *steps in zip(places[:-2], *self.strides):
-                a, b, c = (at + place * step for at, step in zip((a, b, c), steps))
+            a, b, c = moved((a, b, c), self.strides, places[:-2])
             self._tile(code, a + row * self.strides[0][-2], b + column, c + row * n + column)
         return code.close(0)
 

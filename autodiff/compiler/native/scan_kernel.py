@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autodiff.compiler.native.builder import DType
 from autodiff.compiler.native.elementwise import ELEMENTWISE
-from autodiff.compiler.native.kernel import Kernel
+from autodiff.compiler.native.kernel import Kernel, moved
 from autodiff.compiler.native.machine import Target
 
 
@@ -30,8 +30,7 @@ class ScanKernel(NamedTuple):
         x, out = (code.argument(i, self.dtype) for i in range(2))
         with code.units(self.share, (*batch, math.ceil(width / lanes))) as (*places, vector):
             column = (vector * lanes).intrinsic("umin", width - lanes)
-            for place, *steps in zip([*places, column], *[(*s[:-2], s[-1]) for s in self.strides]):
-                x, out = (at + place * step for at, step in zip((x, out), steps))
+            x, out = moved((x, out), [(*s[:-2], s[-1]) for s in self.strides], [*places, column])
             out.store(first := x.load(lanes))
             with code.loop(1, length, carried=[first]) as loop:
                 term = (x + loop.index * self.strides[0][-2]).load(lanes)

@@ -6,7 +6,7 @@ import itertools
 from typing import NamedTuple
 
 from autodiff.compiler.native.builder import DType, Pointer, Value
-from autodiff.compiler.native.kernel import Kernel
+from autodiff.compiler.native.kernel import Kernel, moved
 from autodiff.compiler.native.machine import Target
 from autodiff.compiler.native.matmul_kernel import Tiling
 
@@ -24,8 +24,7 @@ class SolveKernel(NamedTuple):
         code, (*batch, m, n), (_, rows, columns) = Kernel(3, target), self.shape, self.tiling
         a, b, x = (code.argument(i, self.dtype) for i in range(3))
         with code.units(self.share, (*batch, self.tiling.grid(m, n)[1])) as (*places, panel):
-            for place, *steps in zip(places, *self.strides):
-                a, b, x = (at + place * step for at, step in zip((a, b, x), steps))
+            a, b, x = moved((a, b, x), self.strides, places)
             column = (panel * columns).intrinsic("umin", n - columns)
             with code.loop(0, m, rows) as loop:
                 self._tile(code, loop.index.intrinsic("umin", m - rows), a, b + column, x + column)

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from autodiff.compiler.native.builder import DType
-from autodiff.compiler.native.kernel import Kernel
+from autodiff.compiler.native.kernel import Kernel, moved
 from autodiff.compiler.native.machine import Target
 
 BLOCK = 8
@@ -31,8 +31,7 @@ class TransposeKernel(NamedTuple):
             places.append((row * BLOCK).intrinsic("umin", rows - BLOCK))
             with code.loop(0, columns, BLOCK) as block:
                 places.append(block.index.intrinsic("umin", columns - BLOCK))
-                for place, read, written in zip(places, *self.strides):
-                    source, result = source + place * read, result + place * written
+                source, result = moved((source, result), self.strides, places)
                 vectors = [(source + i * self.strides[0][-1]).load(BLOCK) for i in range(BLOCK)]
                 order = [lane // 2 + lane % 2 * BLOCK for lane in range(2 * BLOCK)]
                 for _ in range(BLOCK.bit_length() - 1):  # each round interleaves the two halves

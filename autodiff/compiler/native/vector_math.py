@@ -16,7 +16,7 @@ from autodiff.compiler.native.builder import FLOAT32, FLOAT64, INT32, INT64, DTy
 
 _LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")
 _HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529104874722961539")
-_BITS: dict[DType, DType] = {FLOAT32: INT32, FLOAT64: INT64}
+BITS: dict[DType, DType] = {FLOAT32: INT32, FLOAT64: INT64}
 _MANTISSA = {FLOAT32: 23, FLOAT64: 52}
 _BIAS = {FLOAT32: 127, FLOAT64: 1023}
 
@@ -36,7 +36,7 @@ _HALF_PI_PIECES = _pieces(_HALF_PI, 32, 4)
 _LARGEST_ANGLE = 1e6  # 2**21 quarter turns would use up the spare bits of those pieces
 
 
-def _terms(x: Value, single: int, double: int) -> int:
+def by_width(x: Value, single: int, double: int) -> int:
     return single if x.dtype == FLOAT32 else double
 
 
@@ -56,7 +56,7 @@ def _reduce(x: Value, pieces: Sequence[float]) -> tuple[Value, Value]:
     n = shifted - rounder
     for piece in pieces:
         x = n.multiply_add(-piece, x)
-    return shifted.view(_BITS[x.dtype]) - rounder.view(_BITS[x.dtype]), x
+    return shifted.view(BITS[x.dtype]) - rounder.view(BITS[x.dtype]), x
 
 
 def _power_of_two(n: Value, dtype: DType) -> Value:
@@ -66,7 +66,7 @@ def _power_of_two(n: Value, dtype: DType) -> Value:
 def _split_exp(x: Value, high: float) -> tuple[Value, Value]:
     """n and p for which exp(min(x, high)) = 2**n * (1 + p)."""
     n, r = _reduce((x > high).select(high, x), _LN2_PIECES[x.dtype])  # a NaN fails the test and stays
-    series = polynomial(r, [1 / math.factorial(k) for k in range(2, _terms(x, 8, 14))])
+    series = polynomial(r, [1 / math.factorial(k) for k in range(2, by_width(x, 8, 14))])
     return n, (r * r).multiply_add(series, r)
 
 
@@ -97,7 +97,7 @@ def tanh(x: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    dtype, bits, mantissa = x.dtype, _BITS[x.dtype], _MANTISSA[x.dtype]
+    dtype, bits, mantissa = x.dtype, BITS[x.dtype], _MANTISSA[x.dtype]
     subnormal = x < np.finfo(dtype).tiny
     word = subnormal.select(x * 2.0**mantissa, x).view(bits)
     exponent = (word - x.code.number(math.sqrt(0.5), dtype).view(bits)) >> mantissa
@@ -106,7 +106,7 @@ def log(x: Value) -> Value:
     n = subnormal.select(n - mantissa, n)
     s = f / (f + 2)  # log(1 + f) = 2 artanh(s)
     square = s * s
-    tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(_terms(x, 4, 10))])
+    tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(by_width(x, 4, 10))])
     high, low = _LN2_PIECES[dtype]
     result = n.multiply_add(high, f + n.multiply_add(low, s * (tail - f)))
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
@@ -122,8 +122,8 @@ def log1p(x: Value) -> Value:
 
 def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     n, r = _reduce(x.astype(FLOAT64), _HALF_PI_PIECES)
-    n, r = (n + quarter_turns).astype(_BITS[x.dtype]), r.astype(x.dtype)
-    square, terms = r * r, range(1, _terms(x, 6, 9))
+    n, r = (n + quarter_turns).astype(BITS[x.dtype]), r.astype(x.dtype)
+    square, terms = r * r, range(1, by_width(x, 6, 9))
     odd = polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
     even = square.multiply_add(polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms]), 1)
     result = (n & 1).equals(0).select((r * square).multiply_add(odd, r), even)
